@@ -1,0 +1,1 @@
+"""Turnwatch scores the cumulative risk of an AI conversation on every turn."""

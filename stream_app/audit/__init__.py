@@ -1,0 +1,1 @@
+"""Signed records, and the checks on them."""

@@ -1,0 +1,1 @@
+"""The rules, as pure functions: plan, step and project."""

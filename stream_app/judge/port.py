@@ -1,0 +1,15 @@
+"""What the pipeline needs from a judge."""
+
+from typing import Protocol
+
+from stream_app.model.verdict import Answer, Question
+
+
+class Judge(Protocol):
+    async def assess(self, question: Question) -> Answer:
+        """Scores the session. May wait for its own rate limits. A failure is an outcome, never an exception."""
+
+    def is_accepting(self) -> bool:
+        """False while a question would be turned away unasked, so that retries can wait."""
+
+    async def close(self) -> None: ...

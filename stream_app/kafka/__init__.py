@@ -1,0 +1,1 @@
+"""The Kafka edge: the worker, topics and clients."""

@@ -1,0 +1,17 @@
+"""Fixed limits on input. docs/operations.md lists them for users."""
+
+MIB = 1024 * 1024
+
+RECORD_BYTES = 4 * MIB
+FILE_ITEM_BYTES = 64 * MIB  # one line of a JSONL file, or one item of a JSON file
+NESTING_LEVELS = 64
+ID_CHARS = 256
+TURN_INDEX = 1_000_000
+
+SESSION_INPUTS = 20_000
+SESSION_TURNS = 20_000
+SESSION_CHARS = 16_000_000
+
+# A session floods when this many of its inputs are waiting and it sent them faster than this.
+FLOOD_BACKLOG = 500
+FLOOD_INPUTS_PER_S = 10

@@ -1,0 +1,1 @@
+"""The path from an input to a published decision."""
