@@ -7,7 +7,7 @@ from stream_app.model.verdict import Answer, Question
 
 class Judge(Protocol):
     async def assess(self, question: Question) -> Answer:
-        """Scores the session. May wait for its own rate limits. A failure is an outcome, never an exception."""
+        """Scores the session. May wait on its own rate limits. A failure is an outcome, not an exception."""
 
     def is_accepting(self) -> bool:
         """False while a question would be turned away unasked, so that retries can wait."""
