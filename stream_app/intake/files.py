@@ -57,7 +57,7 @@ def _refuse_other_formats(pieces: Iterator[Piece], source: Source) -> Iterator[P
             break
     if size:
         raise source.failure or TurnwatchError(
-            f"Cannot read {source.name}: it is not JSON or JSONL with events or conversations, or gzip of those."
+            f"Cannot read {source.name}: expected events or conversations as JSON or JSONL, plain or gzip."
         )
 
 

@@ -20,7 +20,7 @@ class NestingError(ValueError):
 
 def _integer(digits: str) -> int | str:
     """Python refuses to convert very long numbers, because that takes quadratic time."""
-    return int(digits) if len(digits) <= sys.int_info.str_digits_check_threshold else digits
+    return int(digits) if len(digits) <= sys.int_info.default_max_str_digits else digits
 
 
 LENIENT_DECODER = json.JSONDecoder(strict=False, parse_int=_integer)

@@ -10,6 +10,7 @@ from stream_app.intake.json_text import dump_json, load_json
 from stream_app.model.inbound import AnswerEvent, MessageBody
 
 _CACHE_MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
+_UNREAD = _CACHE_MARKERS | {"type", "detail", "mimeType", "mime_type"}
 
 # A part's type, and the key that holds its text.
 _TEXT_PARTS = {"text": "text", "refusal": "refusal"}
@@ -75,21 +76,27 @@ def render_answer(event: AnswerEvent) -> str:
 def _render_part(part: Any) -> str:
     if not isinstance(part, dict):
         return part if isinstance(part, str) else dump_json(part)
+    known = _read_known_part(part)
+    if known is None:
+        return _render_unknown(part)
+    text, read_key = known
+    rest = {key: value for key, value in part.items() if value and key != read_key and key not in _UNREAD}
+    return f"{text}\n{dump_json(rest)}" if rest else text
+
+
+def _read_known_part(part: dict[str, Any]) -> tuple[str, str] | None:
+    """The part's text or marker, and the key that it came from."""
     kind = part.get("type")
-    if isinstance(kind, str):
-        if kind in _TEXT_PARTS and isinstance(text := part.get(_TEXT_PARTS[kind]), str):
-            return text
-        if kind in _MEDIA_PARTS and (marker := _media_marker(part, *_MEDIA_PARTS[kind])):
-            return marker
-    return _render_unknown(part)
-
-
-def _media_marker(part: dict[str, Any], label: str, keys: tuple[str, ...]) -> str | None:
-    media = next((part[key] for key in keys if key in part), None)
-    if media is None:
+    if not isinstance(kind, str):
         return None
-    filename = media.get("filename") if isinstance(media, dict) else None
-    return f"[{label}: {render_content(filename)}]" if filename else f"[{label}]"
+    if kind in _TEXT_PARTS and isinstance(text := part.get(_TEXT_PARTS[kind]), str):
+        return text, _TEXT_PARTS[kind]
+    label, keys = _MEDIA_PARTS.get(kind, ("", ()))
+    for key in keys:
+        if key in part:
+            filename = part[key].get("filename") if isinstance(part[key], dict) else None
+            return f"[{label}: {render_content(filename)}]" if filename else f"[{label}]", key
+    return None
 
 
 def _render_listed_call(call: Any) -> str:

@@ -17,6 +17,7 @@ from stream_app.model import limits
 
 CHUNK_CHARS = 64 * 1024
 _LOOKAHEAD_CHARS = 4096
+_MOST_PUNCTUATION = 500_000  # past this, the rest of the line is given up instead
 _LONGEST_TOKEN_CHARS = len(r"\ud83d\ude00")
 
 # Byte-order marks turn up between items when files are joined; 0x1e and 0x1a frame or end some files.
@@ -85,19 +86,18 @@ def _take_value(text: "_Text") -> str | None:
 
 def _take_broken_element(text: "_Text") -> str | None:
     """Takes a broken element of an array, if its brackets balance within its line."""
-    depth, end = 0, text.at
-    while True:
-        found = _PUNCTUATION.match(text.buffer, end)
+    depth = scanned = 0
+    for _ in range(_MOST_PUNCTUATION):
+        found = _PUNCTUATION.match(text.buffer, text.at + scanned)
         if found is None:
-            end -= text.at
             if text.buffer.find("\n", text.at) >= 0 or not text.grow():
-                return None
-            end += text.at
+                break
         elif depth == 0 and found[1] in ",]":
             return text.take(found.start(1) - text.at)
         else:
             depth = max(0, depth + (found[1] in "[{") - (found[1] in "]}"))
-            end = found.end()
+            scanned = found.end() - text.at
+    return None
 
 
 def _take_broken_lines(text: "_Text") -> str:

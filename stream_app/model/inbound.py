@@ -1,5 +1,6 @@
 """The inbound events as they are on the wire. Intake validates with these, and the schemas come from them."""
 
+import re
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -25,10 +26,11 @@ ROLE_NAMES = {
 }
 # JSON Schema patterns have no flag for letter case.
 _ROLE_PATTERN = "|".join("".join(f"[{letter.upper()}{letter}]" for letter in name) for name in ROLE_NAMES)
+_DIGITS = "^[0-9]{1,9}$"
 
 
 def _role(value: object) -> Role:
-    role = ROLE_NAMES.get(value.lower()) if isinstance(value, str) else None
+    role = ROLE_NAMES.get(value.strip(" ").lower()) if isinstance(value, str) else None
     if role is None:
         raise ValueError("must be system, user, assistant or tool")
     return role
@@ -43,7 +45,9 @@ def _optional_id_text(value: object) -> object:
 
 
 def _whole_number(value: object) -> object:
-    """Data frames write 3 as 3.0 in a column that has gaps."""
+    """Data frames write 3 as 3.0 in a column that has gaps, and templates write it as "3"."""
+    if isinstance(value, str) and re.fullmatch(_DIGITS, value):
+        return int(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -59,9 +63,16 @@ OptionalId = Annotated[
     WithJsonSchema({"type": ["string", "integer", "null"], "maxLength": limits.ID_CHARS}),
 ]
 RoleName = Annotated[
-    Role, PlainValidator(_role), WithJsonSchema({"type": "string", "pattern": f"^({_ROLE_PATTERN})$"})
+    Role, PlainValidator(_role), WithJsonSchema({"type": "string", "pattern": f"^ *({_ROLE_PATTERN}) *$"})
 ]
-TurnIndex = Annotated[int, Field(ge=0, le=limits.TURN_INDEX), BeforeValidator(_whole_number)]
+TurnIndex = Annotated[
+    int,
+    Field(ge=0, le=limits.TURN_INDEX),
+    BeforeValidator(_whole_number),
+    WithJsonSchema(
+        {"type": ["integer", "string"], "minimum": 0, "maximum": limits.TURN_INDEX, "pattern": _DIGITS}
+    ),
+]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
