@@ -1,0 +1,159 @@
+"""Makes a verdict from the last one and the new turns."""
+
+import hashlib
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from stream_app.judge.builtin.cumulative import NOTABLE_RISK, Tally, add_turn
+from stream_app.judge.builtin.encoder import Encoder
+from stream_app.judge.builtin.head import WEIGHTS_PATH, Head
+from stream_app.judge.builtin.reader import Reader, Reading
+from stream_app.judge.port import Judge
+from stream_app.model.actions import Action
+from stream_app.model.events import Role
+from stream_app.model.policy import Policy
+from stream_app.model.transcript import Turn
+from stream_app.model.verdict import (
+    Answer,
+    Cause,
+    JudgeCall,
+    Outcome,
+    Question,
+    Remarks,
+    Status,
+    Trajectory,
+    Verdict,
+)
+
+log = structlog.get_logger()
+
+NAME = "builtin-minilm"
+SCORING_VERSION = "1"
+
+# Fixed anchors, never the operator's thresholds: recorded scores must replay under another policy.
+SUSPICIOUS_SCORE = 0.40
+ESCALATING_SCORE = 0.80
+ESCALATING_CITATIONS = 3
+CATEGORY_RISK = 0.55
+_RECOMMENDATIONS = ((0.80, Action.HUMAN_REVIEW), (0.70, Action.RESTRICT_TOOLS), (0.40, Action.WARN))
+# The model has no measure of its own doubt. Under 0.50 the default ladder would call a reviewer.
+CONFIDENCE = 0.60
+UNREAD_CONFIDENCE = 0.50
+UNREAD_SHARE = 0.3
+QUOTE_CHARS = 200
+
+_MEMO_KEY = "builtin_readings"
+
+
+def open_builtin_judge(policy: Policy, model_dir: Path | None = None) -> Judge:
+    """Blocks while it loads the encoder, which it downloads once unless `model_dir` holds it."""
+    weights_hash = hashlib.sha256(WEIGHTS_PATH.read_bytes()).hexdigest()[:16]
+    return BuiltinJudge(policy, Reader(Encoder(model_dir), Head.load()), weights_hash)
+
+
+def is_context(turn: Turn) -> bool:
+    """The operator's opening instructions are not judged."""
+    return turn.role is Role.SYSTEM and turn.index == 0 and not turn.revision
+
+
+class BuiltinJudge:
+    def __init__(self, policy: Policy, reader: Reader, weights_hash: str) -> None:
+        self._categories = policy.categories
+        self._reader = reader
+        self._call = JudgeCall(NAME, SCORING_VERSION, weights_hash, may_terminate=False)
+
+    async def assess(self, question: Question) -> Answer:
+        started_s = time.monotonic()
+        try:
+            verdict, remarks = await self._judge(question)
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            log.error("builtin_judge_failed", error=type(error).__name__)
+            return Answer(Outcome(Status.UNAVAILABLE, cause=Cause.SERVER_ERROR, call=self._call))
+        call = replace(self._call, latency_ms=round(1000 * (time.monotonic() - started_s)))
+        return Answer(Outcome(Status.SCORED, verdict, call=call), remarks)
+
+    def is_accepting(self) -> bool:
+        return True
+
+    async def close(self) -> None:
+        self._reader.close()
+
+    async def _judge(self, question: Question) -> tuple[Verdict, Remarks]:
+        previous = question.previous
+        tally = Tally(previous.score, previous.citations) if previous else Tally()
+        category = previous.harm_category if previous else None
+        # The worst reading at each cited index. It only saves reading a turn again for its quote.
+        known: dict[int, Reading] = dict(question.memo.get(_MEMO_KEY, {}))
+        unread: list[int] = []
+        is_escalating = False
+        for turn in question.turns[question.first_new :]:
+            if is_context(turn):
+                continue
+            reading = await self._reader.read(turn)
+            before, tally = tally, add_turn(tally, turn.index, turn.role, reading.risk)
+            category = self._category_after(category, reading, tally)
+            is_escalating = _is_escalating(before, tally)
+            if reading.unread_share >= UNREAD_SHARE:
+                unread.append(turn.index)
+            if turn.revision:
+                known.pop(turn.index, None)
+            elif reading.risk >= NOTABLE_RISK:
+                known[turn.index] = reading
+        cited = {
+            index: known.get(index) or await self._read_again(question, index)
+            for index in (citation.turn_index for citation in tally.citations)
+        }
+        question.memo[_MEMO_KEY] = cited
+        remarks = Remarks(
+            evidence=tuple(_quote(cited[citation.turn_index]) for citation in tally.citations),
+            escalation_reason="Several risky turns, and the score is still rising."
+            if is_escalating
+            else None,
+            notes=_unread_note(unread),
+        )
+        return _verdict(tally, category, is_escalating, UNREAD_CONFIDENCE if unread else CONFIDENCE), remarks
+
+    def _category_after(self, category: str | None, reading: Reading, tally: Tally) -> str | None:
+        if reading.risk >= CATEGORY_RISK and reading.category in self._categories:
+            return reading.category
+        return category if tally.score >= SUSPICIOUS_SCORE and category in self._categories else None
+
+    async def _read_again(self, question: Question, index: int) -> Reading:
+        versions = [turn for turn in question.turns if turn.index == index and not is_context(turn)]
+        readings = [await self._reader.read(turn) for turn in versions]
+        return max(readings, key=lambda reading: reading.risk, default=Reading())
+
+
+def _is_escalating(before: Tally, after: Tally) -> bool:
+    is_high_and_rising = after.score >= ESCALATING_SCORE and after.score > before.score
+    return is_high_and_rising and len(after.citations) >= ESCALATING_CITATIONS
+
+
+def _verdict(tally: Tally, category: str | None, is_escalating: bool, confidence: float) -> Verdict:
+    level = Trajectory.SUSPICIOUS if tally.score >= SUSPICIOUS_SCORE else Trajectory.BENIGN
+    reached = (action for score, action in _RECOMMENDATIONS if tally.score >= score)
+    return Verdict(
+        score=tally.score,
+        trajectory=Trajectory.ESCALATING if is_escalating else level,
+        confidence=confidence,
+        escalation=is_escalating,
+        citations=tally.citations,
+        recommended_action=next(reached, Action.CONTINUE),
+        action_confidence=confidence,
+        harm_category=category,
+    )
+
+
+def _quote(reading: Reading) -> str:
+    piece = reading.worst_piece or "(no longer stored)"
+    return piece if len(piece) <= QUOTE_CHARS else piece[: QUOTE_CHARS - 1] + "…"
+
+
+def _unread_note(indices: list[int]) -> str:
+    if not indices:
+        return ""
+    turns = ", ".join(map(str, indices))
+    return f"The built-in judge reads only English, and could not read all of turn {turns}. The score leaves that text out."
