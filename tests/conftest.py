@@ -63,7 +63,7 @@ def prefix():
 
 @pytest.fixture(scope="session")
 def services_folder(pytestconfig):
-    """A launcher server in a direct subfolder of this one cannot outlive the test run."""
+    """A launcher server under this folder cannot outlive the test run."""
     return pytestconfig.stash[SERVICES_FOLDER]
 
 

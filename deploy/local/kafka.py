@@ -21,12 +21,16 @@ SINGLE_NODE_PROPERTIES = {
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "1000",
     "log.cleaner.dedupe.buffer.size": "2097152",
+    # After a crash the broker cannot register again until its old session ends: 9 s by default.
+    "broker.session.timeout.ms": "4000",
+    "broker.heartbeat.interval.ms": "500",
 }
 
 _JVM_OPTIONS = [
     "-Xms256m",
     "-Xmx1g",
     "-XX:+UseSerialGC",
+    # The optimising compiler doubles the CPU time of a start, and competes with the worker while it warms up.
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",

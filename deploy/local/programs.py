@@ -3,12 +3,11 @@
 import asyncio
 import re
 import shutil
+import ssl
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import rattler
 
 from deploy.local.cache import cached
 from deploy.local.errors import LaunchError, last_lines
@@ -19,7 +18,7 @@ OLDEST_REDIS = 7
 
 def java() -> Path:
     found = _on_path("java", "-version", r'version "(\d+)', OLDEST_JAVA)
-    return found or _from_conda("java", "openjdk 21.*")
+    return found or _from_conda("java", "openjdk 21.*", finish=_trust_system_authorities)
 
 
 def maven() -> Path:
@@ -78,8 +77,17 @@ def _on_path(program: str, version_flag: str, major_pattern: str, oldest: int) -
     return Path(found).absolute() if major and int(major[1]) >= oldest else None
 
 
-def _from_conda(program: str, spec: str) -> Path:
+def _trust_system_authorities(java: Path) -> None:
+    """conda's Java knows only public authorities, so Maven would fail behind a company's proxy or mirror."""
+    if bundle := ssl.get_default_verify_paths().cafile:
+        source = Path(__file__).with_name("TrustCertificates.java")
+        run(f"Giving Java the certificates of {bundle}", [java, source, bundle])
+
+
+def _from_conda(program: str, spec: str, finish: Callable[[Path], None] | None = None) -> Path:
     async def install(prefix: Path) -> None:
+        import rattler  # slow to import, and seldom needed
+
         records = await rattler.solve(
             ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
         )
@@ -95,5 +103,7 @@ def _from_conda(program: str, spec: str) -> Path:
                 f"There is no usable {program} on PATH, and conda-forge did not supply '{spec}'. "
                 f"Install it, or check the network.\n{last_lines(str(error))}"
             ) from error
+        if finish:
+            finish(prefix / "bin" / program)
 
     return cached(spec.split()[0], fill) / "bin" / program

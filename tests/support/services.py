@@ -114,7 +114,7 @@ def _on_loopback(container):
 
 
 def _sweep(folder):
-    for pid_file in folder.glob(f"*/{PID_FILE}"):
+    for pid_file in folder.rglob(PID_FILE):
         BackgroundProcess(pid_file.parent).kill()
     if (folder / USED_DOCKER).exists():
         from testcontainers.core.docker_client import DockerClient
