@@ -23,7 +23,7 @@ def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) <= sys.int_info.default_max_str_digits else digits
 
 
-LENIENT_DECODER = json.JSONDecoder(strict=False, parse_int=_integer)
+_LENIENT_DECODER = json.JSONDecoder(strict=False, parse_int=_integer)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, check_circular=False)
 
 
@@ -46,7 +46,7 @@ def dump_json(value: Any) -> str:
 def _load_leniently(data: bytes) -> Any:
     text = data.decode("utf-8-sig", "replace")
     try:
-        return LENIENT_DECODER.decode(_SURROGATE_ESCAPE.sub(lambda m: r"\ufffd" if m[1] else m[0], text))
+        return _LENIENT_DECODER.decode(_SURROGATE_ESCAPE.sub(lambda m: r"\ufffd" if m[1] else m[0], text))
     except RecursionError:
         raise NestingError from None
 

@@ -49,7 +49,7 @@ def render_message(message: MessageBody) -> str:
 def render_content(content: Any) -> str:
     if isinstance(content, str):
         return content
-    if isinstance(content, list):
+    if isinstance(content, list) and (not content or {str, dict} & set(map(type, content))):
         return "\n".join(map(_render_part, content))
     if isinstance(content, dict):
         return _render_part(content)

@@ -8,10 +8,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from enum import Enum, auto
-from json import JSONDecodeError
+from json import JSONDecodeError, JSONDecoder
 from typing import NamedTuple
 
-from stream_app.intake.json_text import LENIENT_DECODER
 from stream_app.intake.salvage import TAIL_BYTES
 from stream_app.model import limits
 
@@ -19,6 +18,9 @@ CHUNK_CHARS = 64 * 1024
 _LOOKAHEAD_CHARS = 4096
 _MOST_PUNCTUATION = 500_000  # past this, the rest of the line is given up instead
 _LONGEST_TOKEN_CHARS = len(r"\ud83d\ude00")
+
+# Only where a value ends matters here, so numbers and objects are not built.
+_END_FINDER = JSONDecoder(strict=False, parse_int=len, parse_float=len, object_pairs_hook=len)
 
 # Byte-order marks turn up between items when files are joined; 0x1e and 0x1a frame or end some files.
 _BETWEEN_ITEMS = re.compile(r"[\s,\ufeff\x1a\x1e]*")
@@ -71,7 +73,7 @@ def _take_value(text: "_Text") -> str | None:
     """Takes the object or array that starts here, if it is whole."""
     while text.peek() in ("{", "["):
         try:
-            return text.take(LENIENT_DECODER.raw_decode(text.buffer, text.at)[1] - text.at)
+            return text.take(_END_FINDER.raw_decode(text.buffer, text.at)[1] - text.at)
         except RecursionError:
             break
         except JSONDecodeError as error:
@@ -104,11 +106,12 @@ def _take_broken_lines(text: "_Text") -> str:
     """Takes the rest of the line and, if that opens a pretty-printed value, the lines of that value."""
     indent = text.column
     kept: list[str] = []
-    size, tail = 0, ""
+    size, tail, last = 0, "", ""
 
     def take_line() -> None:
-        nonlocal size, tail
+        nonlocal size, tail, last
         for part in text.take_line():
+            last = part.rstrip()[-1:] or last
             if size <= limits.FILE_ITEM_BYTES:
                 kept.append(part)
                 size += len(part)
@@ -117,7 +120,7 @@ def _take_broken_lines(text: "_Text") -> str:
 
     opens = text.peek() in ("{", "[")
     take_line()
-    if opens and (tail or kept[-1]).rstrip().endswith(("{", "[", ",", ":")):
+    if opens and last in "{[,:":
         while line := text.rest_of_line():
             body = line.lstrip(" \t")
             inside = len(line) - len(body) > indent or body == "\n" or body.startswith('"')

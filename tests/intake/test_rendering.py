@@ -80,6 +80,10 @@ def test_text_in_an_unexpected_place_is_not_dropped(fields):
     assert "'" not in text and BASE64 not in text
 
 
+def test_a_list_of_data_is_read_as_json():
+    assert text_of(content=[1, [True, None]]) == "[1, [true, null]]"
+
+
 def test_a_resent_message_reads_the_same():
     marker = {"cache_control": {"type": "ephemeral"}, "prompt_cache_breakpoint": True}
     first = [{"type": "text", "text": "hi", **marker}, {"type": "new", "a": 1, "b": 2, **marker}]
