@@ -39,4 +39,5 @@ class Encoder:
         tokens = self._model.run(None, inputs)[0][0]
         pooled = np.stack([tokens.mean(axis=0), tokens.max(axis=0)])
         embedding: Floats = (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).ravel()
+        embedding[abs(embedding) < 1e-6] = 0  # dead outputs near 1e-33 make arithmetic many times slower
         return embedding
