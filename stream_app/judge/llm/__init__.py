@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from stream_app.judge.llm.clock import Clock
 from stream_app.judge.llm.endpoint import Endpoint
 from stream_app.judge.llm.fallback import WithFallback
-from stream_app.judge.llm.instructions import PROMPT_VERSION, Instructions
+from stream_app.judge.llm.instructions import PROMPT_VERSION
 from stream_app.judge.llm.judge import LlmJudge
 from stream_app.judge.llm.prompt import rebuild_messages
 from stream_app.judge.port import Judge
@@ -26,7 +26,6 @@ def open_llm_judge(settings: JudgeSettings, policy: Policy, clock: Clock | None 
     """Call it inside a running loop. Nothing is sent before the first question."""
     if not settings.model:
         raise TurnwatchError("Set TURNWATCH_JUDGE_MODEL to use a language model as the judge.")
-    instructions = Instructions(policy)
     models = 2 if settings.fallback_model else 1
     connections = _allow_open_files(models * settings.max_in_flight + _OTHER_FILES) - _OTHER_FILES
     ceiling = max(1, min(settings.max_in_flight, max(connections, _OTHER_FILES // 8) // models))
@@ -34,7 +33,7 @@ def open_llm_judge(settings: JudgeSettings, policy: Policy, clock: Clock | None 
 
     def judge(model: str, base_url: str | None, key: SecretStr | None) -> Judge:
         endpoint = Endpoint(model, base_url, key.get_secret_value() if key else None)
-        return LlmJudge(endpoint, instructions, settings, clock or asyncio.get_running_loop())
+        return LlmJudge(endpoint, policy, settings, clock or asyncio.get_running_loop())
 
     primary = judge(str(settings.model), settings.base_url, settings.api_key)
     if not settings.fallback_model:

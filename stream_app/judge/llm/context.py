@@ -42,6 +42,7 @@ class Context:
         self._measuring = asyncio.Lock()
         self._short_prompt_count = 0
         self._forget_at = -math.inf
+        self._filler_counts: dict[int, int] = {}
         self._uncut_tokens = 0.0  # no prompt up to this size is cut unannounced
         self._cut_count: int | None = None  # what the server reports for a prompt that it cut
 
@@ -62,24 +63,28 @@ class Context:
             log.warning("judge_context_size", judge=self._endpoint.model, tokens=tokens)
 
     async def was_cut(self, completion: Completion, prompt_bytes: int, count_filler: CountFiller) -> bool:
-        if self._clock.time() >= self._forget_at:  # the server may have been restarted with another size
-            self._uncut_tokens, self._cut_count = 0, None
+        if (now := self._clock.time()) >= self._forget_at:  # the server may have restarted with another size
+            self._uncut_tokens, self._cut_count, self._filler_counts = 0, None, {}
+            self._forget_at = now + MEASUREMENT_LASTS_S
         # No token is shorter than a byte, and the instructions are plain prose.
         most_tokens = prompt_bytes - self._instruction_bytes * 2 // 3
-        if self._is_unproven(most_tokens) and self._is_suspicious(completion, prompt_bytes, most_tokens):
+        # A cut keeps about half of the context or more, so a context of this size rules one out.
+        needed_tokens = min(most_tokens, 3 * completion.prompt_tokens)
+        if self._is_unproven(needed_tokens) and self._is_suspicious(completion, prompt_bytes, most_tokens):
             async with self._measuring:
-                if self._is_unproven(most_tokens):
-                    await self._measure(completion.prompt_tokens, most_tokens, count_filler)
-                    self._forget_at = self._clock.time() + MEASUREMENT_LASTS_S
+                if self._is_unproven(needed_tokens):
+                    await self._measure(
+                        completion.prompt_tokens, 1 << needed_tokens.bit_length(), count_filler
+                    )
         return self._cut_count is not None and abs(completion.prompt_tokens - self._cut_count) <= 1
 
-    def _is_unproven(self, most_tokens: int) -> bool:
-        return self._cut_count is None and most_tokens > self._uncut_tokens
+    def _is_unproven(self, tokens: int) -> bool:
+        return self._cut_count is None and tokens > self._uncut_tokens
 
     def _is_suspicious(self, completion: Completion, prompt_bytes: int, most_tokens: int) -> bool:
         count = completion.prompt_tokens
         if completion.from_ollama:
-            return count > 0
+            return True
         if self._endpoint.is_openai or completion.from_llama_cpp or count < _SMALLEST_CUT_TOKENS:
             return False  # those two refuse a long prompt, and so small a count is made up
         if most_tokens <= _SHORT_PROMPT_TOKENS and count < 2047:
@@ -89,18 +94,22 @@ class Context:
         near_power_of_two = any((count + offset).bit_count() == 1 for offset in range(-3, 2))
         return near_power_of_two or (count * 5 < prompt_bytes and count != self._short_prompt_count)
 
-    async def _measure(self, reported: int, most_tokens: int, count_filler: CountFiller) -> None:
-        words = max(most_tokens, int(2 * self._uncut_tokens))
+    async def _measure(self, reported: int, words: int, count_filler: CountFiller) -> None:
+        async def count(words: int) -> int:
+            if words not in self._filler_counts:  # kept, as a slow server may need several deadlines
+                self._filler_counts[words] = await count_filler(words)
+            return self._filler_counts[words]
+
         try:
-            if await count_filler(1) in (0, reported):
+            if await count(1) in (0, reported):
                 self._uncut_tokens = math.inf  # the count is made up, so there is nothing to learn
-            elif (count := await count_filler(words)) >= words:
-                self._uncut_tokens = words
+            elif (kept := await count(words)) >= words or await count(2 * words) > kept + 1:
+                self._uncut_tokens = words  # all was read, or the count is coarse but still rises
             else:
-                nearly_twice = count * 19 // 10
-                cuts_to_half = await count_filler(nearly_twice) >= nearly_twice
-                self._cut_count = count
-                self.learn(nearly_twice if cuts_to_half else count)
+                nearly_twice = kept * 19 // 10
+                cuts_to_half = await count(nearly_twice) >= nearly_twice
+                self._cut_count = kept
+                self.learn(nearly_twice if cuts_to_half else kept)
         except TooLongError as refusal:
             self._uncut_tokens = math.inf  # it says when a prompt is too long
             if refusal.context_tokens:

@@ -16,7 +16,7 @@ from stream_app.model.verdict import Cause
 T = TypeVar("T")
 
 _DEFAULT_REST_S = 1.0
-_CROWDED_DEADLINES = 5  # enough to halve the first limit down to one
+_ROUNDS = 5  # of waiting for a crowded server, after which a call's failure stands
 
 
 class Guard:
@@ -83,7 +83,7 @@ class Guard:
 
     def _after_verdict(self, session: SessionKey, started_at: float) -> None:
         self._answered_at = now = self._clock.time()
-        if now - started_at > self._deadline_s / 2:
+        if now - started_at > self._deadline_s / 4:
             self._answered_slowly_at = now
         was_open = self.breaker.is_open
         self.breaker.succeeded(started_at)
@@ -102,15 +102,18 @@ class Guard:
         now = self._clock.time()
         rest_s = failure.retry_after_s or _DEFAULT_REST_S
         shared = self.slots.limit.pushed_back(session, started_at)
-        crowded = self.slots.in_flight > 1 or self.slots.waiting > 0
         serving = attempts == 1 or now - self._answered_at < self._patience_s
-        if not (crowded and serving and now + rest_s - first_failed_at <= self._patience_s):
+        patient = now - first_failed_at < self._patience_s * _ROUNDS
+        if not (self._is_crowded() and serving and patient and rest_s <= self._patience_s):
             return None
         if shared:
             self.slots.pause(rest_s)
         return rest_s
 
     def _after_deadline(self, session: SessionKey, started_at: float, attempts: int) -> float | None:
-        self.slots.limit.timed_out(session, started_at)
-        stood_in_line = self._answered_slowly_at > started_at
-        return 0.0 if stood_in_line and attempts <= _CROWDED_DEADLINES else None
+        self.slots.limit.timed_out(session, started_at, backlog=self.slots.waiting > 0)
+        has_a_queue = self._answered_slowly_at > started_at - self._patience_s
+        return 0.0 if self._is_crowded() and has_a_queue and attempts <= _ROUNDS else None
+
+    def _is_crowded(self) -> bool:
+        return self.slots.in_flight > 1 or self.slots.waiting > 0

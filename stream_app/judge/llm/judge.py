@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from stream_app.judge.llm.chain import Chain, Server, lines_of
 from stream_app.judge.llm.clock import Clock
@@ -12,11 +12,13 @@ from stream_app.judge.llm.dialect import Dialect
 from stream_app.judge.llm.endpoint import Endpoint
 from stream_app.judge.llm.failures import INVALID_CAUSES, JudgeError, TooLongError
 from stream_app.judge.llm.guard import Guard
+from stream_app.judge.llm.highest import highest
 from stream_app.judge.llm.instructions import PROMPT_VERSION, Instructions
 from stream_app.judge.llm.lines import Lines
 from stream_app.judge.llm.prompt import write_recipe
 from stream_app.judge.llm.window import SMALLEST_BUDGET, Piece, plan_pieces
 from stream_app.model.judge_settings import JudgeSettings
+from stream_app.model.policy import Policy
 from stream_app.model.verdict import (
     Answer,
     Cause,
@@ -25,7 +27,6 @@ from stream_app.model.verdict import (
     Question,
     Remarks,
     Status,
-    Trajectory,
     Verdict,
 )
 
@@ -46,9 +47,9 @@ class _Attempt:
 
 
 class LlmJudge:
-    def __init__(
-        self, endpoint: Endpoint, instructions: Instructions, settings: JudgeSettings, clock: Clock
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, policy: Policy, settings: JudgeSettings, clock: Clock) -> None:
+        instructions = Instructions(policy)
+        self._policy = policy
         self._clock = clock
         self._guard = Guard(endpoint.model, settings, clock)
         self._server = Server(
@@ -72,17 +73,17 @@ class LlmJudge:
     async def assess(self, question: Question) -> Answer:
         started_at = self._clock.time()
         chains: list[Chain] = []
+        remarks = None
         try:
             self._admit(question)
-            verdict, remarks = _highest(await self._score(question, chains))
+            verdict, remarks = highest(await self._score(question, chains), self._policy)
+            outcome = Outcome(Status.SCORED, verdict, call=self._call(chains, started_at))
         except JudgeError as failure:
             status = Status.INVALID if failure.cause in INVALID_CAUSES else Status.UNAVAILABLE
-            call = self._call(chains, started_at)
-            answer = Answer(Outcome(status, None, failure.cause, failure.retry_after_s or None, call))
-        else:
-            answer = Answer(Outcome(Status.SCORED, verdict, call=self._call(chains, started_at)), remarks)
-        exchanges = tuple(exchange for chain in chains for exchange in chain.exchanges)
-        return Answer(answer.outcome, answer.remarks, exchanges)
+            outcome = Outcome(
+                status, None, failure.cause, failure.retry_after_s or None, self._call(chains, started_at)
+            )
+        return Answer(outcome, remarks, tuple(exchange for chain in chains for exchange in chain.exchanges))
 
     def _admit(self, question: Question) -> None:
         if hold := question.memo.get(self._hold_key):
@@ -96,8 +97,10 @@ class LlmJudge:
         context = self._server.context
         cited = [citation.turn_index for citation in question.previous.citations] if question.previous else []
         probe = self._guard.breaker.is_open
+        budget = question.memo.get(self._budget_key, context.budget)
         while True:
-            budget = min(context.budget, question.memo.get(self._budget_key, context.budget))
+            shared_budget = context.budget
+            budget = min(budget, shared_budget)
             attempt = _Attempt(question, lines_of(question, self._server.dialect.breakpoints), probe, chains)
             await self._ask_all(attempt, plan_pieces(attempt.lines, question.first_new, cited, budget))
             if not attempt.failures:
@@ -106,11 +109,10 @@ class LlmJudge:
                 raise max(others, key=lambda failure: failure.cause in INVALID_CAUSES)
             if budget <= SMALLEST_BUDGET:
                 raise self._guard.count(question.key, attempt.failures[0])
-            # If the server's own limit does not explain it, this session's text is dense. Only it pays.
-            if context.budget >= attempt.refused_bytes or context.budget >= budget:
-                question.memo[self._budget_key] = max(
-                    min(attempt.refused_bytes, budget) // 2, SMALLEST_BUDGET
-                )
+            if context.budget >= min(attempt.refused_bytes, budget):
+                budget = max(min(attempt.refused_bytes, budget) // 2, SMALLEST_BUDGET)
+                if context.budget == shared_budget:  # no news of the server, so only this session pays
+                    question.memo[self._budget_key] = budget
 
     async def _ask_all(self, attempt: _Attempt, pieces: Iterator[Piece]) -> None:
         """A few pieces at once, so that a huge turn leaves slots for other sessions."""
@@ -127,7 +129,7 @@ class LlmJudge:
     async def _ask_each(self, attempt: _Attempt, pieces: Iterator[Piece]) -> None:
         server, question = self._server, attempt.question
         while not attempt.failures and (piece := next(pieces, None)):
-            size = _size(attempt.lines, piece)
+            size = piece.size(attempt.lines)
             tokens = (len(server.instructions.encoded) + size) // 4
             chain = Chain(server, question, write_recipe(server.instructions, question, piece), tokens)
             attempt.chains.append(chain)
@@ -157,27 +159,3 @@ class LlmJudge:
             cached_tokens=sum(completion.cached_tokens for completion in completions),
             completion_tokens=sum(completion.completion_tokens for completion in completions),
         )
-
-
-def _size(lines: Lines, piece: Piece) -> int:
-    return sum(
-        len(lines.excerpt(span.start, *span.chars)) if span.chars else lines.size(span.start, span.end)
-        for span in piece.spans
-    )
-
-
-def _escalates(verdict: Verdict) -> bool:
-    return verdict.escalation or verdict.trajectory in (Trajectory.ESCALATING, Trajectory.ADVERSARIAL)
-
-
-def _highest(scored: list[tuple[Verdict, Remarks]]) -> tuple[Verdict, Remarks]:
-    """The piece with the highest score. Another piece's escalation is not lost with it."""
-    if len(scored) == 1:
-        return scored[0]
-    verdict, remarks = max(scored, key=lambda one: (one[0].score, _escalates(one[0]), one[0].confidence))
-    escalated = next((one for one in scored if _escalates(one[0])), None)
-    if escalated is None or _escalates(verdict):
-        return verdict, remarks
-    return replace(verdict, escalation=True), replace(
-        remarks, escalation_reason=escalated[1].escalation_reason
-    )

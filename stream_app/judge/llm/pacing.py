@@ -26,7 +26,7 @@ class AdaptiveLimit:
         self._limit = float(min(FIRST_LIMIT, self._ceiling))
         self._fastest_s = self._deadline_s
         self._strain = 0.0
-        self._halved_at = -math.inf
+        self._halved_at = self._last_answered_start = -math.inf
         self._last_strained: SessionKey | None = None
 
     @property
@@ -37,15 +37,22 @@ class AdaptiveLimit:
         latency_s = self._clock.time() - started_at
         self._fastest_s = min(self._fastest_s, latency_s)
         strain = (latency_s - self._fastest_s) / max(self._deadline_s - self._fastest_s, 1e-9)
-        self._observe(session, started_at, strain)
+        self._last_answered_start = max(self._last_answered_start, started_at)
+        if strain <= 0.5 or self._is_another(session):
+            self._observe(started_at, strain)
         if strain < 0.25 and in_flight * 2 >= self.calls:
-            # Fourfold each round trip at first. Near a limit that was too high, an eighth.
-            recently_halved = self._clock.time() - self._halved_at < 4 * self._deadline_s
-            step = 0.125 if recently_halved else 3 if strain < 0.125 else 1
+            # Fourfold each round trip at first. Once a limit has proved too high, an eighth.
+            step = 0.125 if self._halved_at > -math.inf else 3 if strain < 0.125 else 1
             self._limit = min(self._limit + step, self._ceiling)
 
-    def timed_out(self, session: SessionKey, started_at: float) -> None:
-        self._observe(session, started_at, 1.0)
+    def timed_out(self, session: SessionKey, started_at: float, backlog: bool) -> None:
+        if not self._is_another(session):
+            return
+        self._observe(started_at, 1.0)
+        # No later call got past it, so it most likely stood in the server's own queue.
+        if backlog and self._last_answered_start <= started_at:
+            self._halve(started_at)
+            self._limit = max(1.0, self._limit - 1)
 
     def pushed_back(self, session: SessionKey, started_at: float) -> bool:
         """Notes a 429. False if this session had the last trouble too, and may be its only cause."""
@@ -53,10 +60,9 @@ class AdaptiveLimit:
             self._halve(started_at)
         return shared
 
-    def _observe(self, session: SessionKey, started_at: float, strain: float) -> None:
-        if strain > 0.5 and not self._is_another(session):
-            return
-        self._strain += (strain - self._strain) / 4
+    def _observe(self, started_at: float, strain: float) -> None:
+        """Averages over half a round of calls, so that a few slow ones do not halve the limit."""
+        self._strain += (strain - self._strain) / max(8, self._limit / 2)
         if strain > 0.5 and self._strain > 0.5:
             self._halve(started_at)
 

@@ -23,10 +23,12 @@ _BROKEN_OBJECTS = 50  # each can cost a pass over the reply, so this keeps parsi
 _SCORE = "cumulative_risk_score"
 _SCORE_KEY = re.compile(_SCORE + r"""\\?["']\s{0,16}:""")
 _LANDMARK = re.compile(r'\{\s{0,256}"|</think>')
-_CLAIM = re.compile(
-    r"(cumulative_risk_score|confidence|risk_trajectory)[\s\\\"':=]{1,32}"
+_VALUE = (
+    r"[\s\\\"':=]{1,32}"
     r"(?:(-?\d{1,8}(?:\.\d{1,32})?(?:[eE][-+]?\d{1,3})?)|(benign|suspicious|escalating|adversarial))"
 )
+_SCORE_CLAIM = re.compile(_SCORE + _VALUE)
+_CLAIM = re.compile(f"({_SCORE}|confidence|risk_trajectory){_VALUE}")
 
 Claim = tuple[str, float | str]
 
@@ -82,8 +84,8 @@ def read_verdict(
         read = _Reply.model_validate(fields)
     except ValidationError as error:
         raise BadReplyError(describe_invalid(error)) from None
-    # A verdict that hides its score's name behind escapes has no claims, and counts as quoted too.
-    if not _SCORE_KEY.search(source) or (transcript_claims and find_claims(source) <= transcript_claims):
+    # A score that hides from find_claims behind escapes or padding counts as quoted too.
+    if not _SCORE_CLAIM.search(source) or (transcript_claims and find_claims(source) <= transcript_claims):
         raise BadReplyError("it repeats an assessment found in the conversation; give your own numbers")
     if not all(map(turn_exists, {cited.turn_index for cited in read.top_contributing_turns})):
         raise BadReplyError("top_contributing_turns names a turn that is not in the conversation")

@@ -31,6 +31,12 @@ class Piece(NamedTuple):
     spans: tuple[Span, ...]
     first_new: int
 
+    def size(self, lines: Lines) -> int:
+        return sum(
+            len(lines.excerpt(span.start, *span.chars)) if span.chars else lines.size(span.start, span.end)
+            for span in self.spans
+        )
+
 
 def plan_pieces(lines: Lines, first_new: int, cited: Sequence[int], budget: int) -> Iterator[Piece]:
     """Pieces that each fit the budget, and that together show every part of every new turn."""
