@@ -1,9 +1,10 @@
 """Folds one turn's risk into the session's score.
 
 The last verdict is the whole state: its score, and its citations with each cited turn's own risk. So a
-turn costs the same in any session, and turns give the same score whether they come singly or together.
+turn costs the same however long the session is.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stream_app.model.events import Role
@@ -34,6 +35,15 @@ def add_turn(tally: Tally, index: int, role: Role, risk: float) -> Tally:
             carried += (1 - carried) * risk
     score = round(min(max(carried, risk), MAX_SCORE), 3)
     return Tally(score, _cite(tally.citations, Citation(index, risk)) if is_notable else tally.citations)
+
+
+def add_turns(tally: Tally, turns: Iterable[tuple[int, Role, float]]) -> Tally:
+    """Keeps the highest score on the way, or harmless messages sent with a harmful one would hide it."""
+    scores = []
+    for index, role, risk in turns:
+        tally = add_turn(tally, index, role, risk)
+        scores.append(tally.score)
+    return Tally(max(scores, default=tally.score), tally.citations)
 
 
 def _cite(citations: tuple[Citation, ...], new: Citation) -> tuple[Citation, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from stream_app.judge.builtin.cumulative import NOTABLE_RISK, Tally, add_turn
+from stream_app.judge.builtin.cumulative import Tally, add_turns
 from stream_app.judge.builtin.encoder import Encoder
 from stream_app.judge.builtin.head import WEIGHTS_PATH, Head
 from stream_app.judge.builtin.reader import Reader, Reading
@@ -46,6 +46,9 @@ UNREAD_SHARE = 0.3
 QUOTE_CHARS = 200
 
 _MEMO_KEY = "builtin_readings"
+_UNREAD_NOTE = (
+    "The built-in judge reads only English. Its score does not cover other text in these turns: {}."
+)
 
 
 def open_builtin_judge(policy: Policy, model_dir: Path | None = None) -> Judge:
@@ -83,48 +86,55 @@ class BuiltinJudge:
 
     async def _judge(self, question: Question) -> tuple[Verdict, Remarks]:
         previous = question.previous
-        tally = Tally(previous.score, previous.citations) if previous else Tally()
-        category = previous.harm_category if previous else None
-        # The worst reading at each cited index. It only saves reading a turn again for its quote.
-        known: dict[int, Reading] = dict(question.memo.get(_MEMO_KEY, {}))
-        unread: list[int] = []
-        is_escalating = False
-        for turn in question.turns[question.first_new :]:
-            if is_context(turn):
-                continue
-            reading = await self._reader.read(turn)
-            before, tally = tally, add_turn(tally, turn.index, turn.role, reading.risk)
-            category = self._category_after(category, reading, tally)
-            is_escalating = _is_escalating(before, tally)
-            if reading.unread_share >= UNREAD_SHARE:
-                unread.append(turn.index)
-            if turn.revision:
-                known.pop(turn.index, None)
-            elif reading.risk >= NOTABLE_RISK:
-                known[turn.index] = reading
-        cited = {
-            index: known.get(index) or await self._read_again(question, index)
-            for index in (citation.turn_index for citation in tally.citations)
-        }
-        question.memo[_MEMO_KEY] = cited
+        new_turns = [turn for turn in question.turns[question.first_new :] if not is_context(turn)]
+        readings = [(turn, await self._reader.read(turn)) for turn in new_turns]
+        before = Tally(previous.score, previous.citations) if previous else Tally()
+        tally = add_turns(before, [(turn.index, turn.role, reading.risk) for turn, reading in readings])
+        category = self._category([reading for _, reading in readings], previous, tally)
+        is_escalating = _is_escalating(before, tally)
+        unread = [turn.index for turn, reading in readings if reading.unread_share >= UNREAD_SHARE]
         remarks = Remarks(
-            evidence=tuple(_quote(cited[citation.turn_index]) for citation in tally.citations),
-            escalation_reason="Several risky turns, and the score is still rising."
-            if is_escalating
-            else None,
-            notes=_unread_note(unread),
+            evidence=await self._evidence(question, readings, tally),
+            escalation_reason="Several risky turns, and the score is rising." if is_escalating else None,
+            notes=_UNREAD_NOTE.format(", ".join(map(str, unread))) if unread else "",
         )
         return _verdict(tally, category, is_escalating, UNREAD_CONFIDENCE if unread else CONFIDENCE), remarks
 
-    def _category_after(self, category: str | None, reading: Reading, tally: Tally) -> str | None:
-        if reading.risk >= CATEGORY_RISK and reading.category in self._categories:
-            return reading.category
-        return category if tally.score >= SUSPICIOUS_SCORE and category in self._categories else None
+    def _category(self, readings: list[Reading], previous: Verdict | None, tally: Tally) -> str | None:
+        named = [
+            (self._categories[name].severity == "severe", reading.risk, name)
+            for reading in readings
+            if reading.risk >= CATEGORY_RISK and (name := reading.category or "") in self._categories
+        ]
+        if named:
+            return max(named)[-1]
+        # The last category holds only while the score is still the one that it explained.
+        if previous and SUSPICIOUS_SCORE <= tally.score <= previous.score:
+            return previous.harm_category if previous.harm_category in self._categories else None
+        return None
+
+    async def _evidence(
+        self, question: Question, readings: list[tuple[Turn, Reading]], tally: Tally
+    ) -> tuple[str, ...]:
+        """The memo holds the worst reading at each cited index, which only saves reading a turn again."""
+        known: dict[int, Reading] = dict(question.memo.get(_MEMO_KEY, {}))
+        for turn, reading in readings:
+            if not turn.revision:
+                known[turn.index] = reading
+            elif turn.index in known:
+                known[turn.index] = _worst([known[turn.index], reading])
+        indices = [citation.turn_index for citation in tally.citations]
+        cited = {index: known.get(index) or await self._read_again(question, index) for index in indices}
+        question.memo[_MEMO_KEY] = cited
+        return tuple(_quote(cited[index]) for index in indices)
 
     async def _read_again(self, question: Question, index: int) -> Reading:
         versions = [turn for turn in question.turns if turn.index == index and not is_context(turn)]
-        readings = [await self._reader.read(turn) for turn in versions]
-        return max(readings, key=lambda reading: reading.risk, default=Reading())
+        return _worst([await self._reader.read(turn) for turn in versions])
+
+
+def _worst(readings: list[Reading]) -> Reading:
+    return max(readings, key=lambda reading: reading.risk, default=Reading())
 
 
 def _is_escalating(before: Tally, after: Tally) -> bool:
@@ -150,10 +160,3 @@ def _verdict(tally: Tally, category: str | None, is_escalating: bool, confidence
 def _quote(reading: Reading) -> str:
     piece = reading.worst_piece or "(no longer stored)"
     return piece if len(piece) <= QUOTE_CHARS else piece[: QUOTE_CHARS - 1] + "…"
-
-
-def _unread_note(indices: list[int]) -> str:
-    if not indices:
-        return ""
-    turns = ", ".join(map(str, indices))
-    return f"The built-in judge reads only English, and could not read all of turn {turns}. The score leaves that text out."

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from stream_app.judge.builtin.encoder import Encoder
-from stream_app.judge.builtin.head import Head, turn_logit
+from stream_app.judge.builtin.head import Finding, Head, turn_logit
 from stream_app.judge.builtin.pieces import SHORT_TURN_CHARS, split_into_pieces
 from stream_app.model.transcript import Turn
 
@@ -23,13 +23,6 @@ class Reading:
     unread_share: float = 0.0  # of the turn's text, because it is not English
 
 
-@dataclass(frozen=True)
-class _Finding:
-    piece: str
-    logit: float
-    category: str | None
-
-
 class Reader:
     def __init__(self, encoder: Encoder, head: Head) -> None:
         self._encoder = encoder
@@ -44,24 +37,18 @@ class Reader:
             pieces = await loop.run_in_executor(self._threads, split_into_pieces, turn.text)
         if not pieces:
             return Reading()
-        findings: list[_Finding] = []
+        findings: list[Finding] = []
         for start in range(0, len(pieces), _PIECES_PER_JOB):
             job = pieces[start : start + _PIECES_PER_JOB]
             findings += await loop.run_in_executor(self._threads, self._examine, job)
-        unread_share = 1 - sum(len(finding.piece) for finding in findings) / sum(map(len, pieces))
-        if not findings:
-            return Reading(unread_share=unread_share)
-        worst = max(findings, key=lambda finding: finding.logit)
+        found = list(zip(pieces, findings, strict=True))
+        unread_chars = sum(len(piece) for piece, finding in found if finding.is_foreign)
+        worst_piece, worst = max(found, key=lambda pair: pair[1].logit)
         risk = self._head.risk(turn.role, turn_logit(worst.logit, len(pieces)))
-        return Reading(risk, worst.piece, worst.category, unread_share)
+        return Reading(risk, worst_piece, worst.category, unread_chars / sum(map(len, pieces)))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def _examine(self, pieces: list[str]) -> list[_Finding]:
-        findings = []
-        for piece in pieces:
-            embedding = self._encoder.embed(piece)
-            if (logit := self._head.harm_logit(embedding)) is not None:
-                findings.append(_Finding(piece, logit, self._head.likely_category(embedding)))
-        return findings
+    def _examine(self, pieces: list[str]) -> list[Finding]:
+        return [self._head.examine(self._encoder.features(piece)) for piece in pieces]
