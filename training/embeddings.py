@@ -25,7 +25,11 @@ class Embeddings:
     def bags(self, pieces: Iterable[str]) -> Any:
         """A sparse row for each piece: its distinct tokens, scaled to length one as the head reads them."""
         vectorizer = TfidfVectorizer(
-            analyzer=self._encoder.tokenize, vocabulary=range(VOCABULARY_SIZE), binary=True, use_idf=False
+            analyzer=self._encoder.tokenize,
+            vocabulary=range(VOCABULARY_SIZE),
+            lowercase=False,
+            binary=True,
+            use_idf=False,
         )
         return vectorizer.fit_transform(pieces)
 
