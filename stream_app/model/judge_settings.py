@@ -12,7 +12,12 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 def _check_url(variable: str, url: str | None) -> None:
     try:
         parts = urlsplit(url or "http://unset")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and (url or "").isprintable()
+        )
     except ValueError:
         usable = False
     if not usable:

@@ -13,6 +13,15 @@ from stream_app.model.verdict import Cause
 
 OPENAI_URL = "https://api.openai.com/v1"
 _KEEPALIVE_S = 4  # vLLM and llama.cpp close an idle connection after five seconds
+# The SDK deep-copies the default of each option that is left out.
+_OPTIONS: Any = {
+    "params": {},
+    "headers": {},
+    "max_retries": 0,
+    "timeout": None,
+    "post_parser": openai.not_given,
+    "security": {"bearer_auth": True},
+}
 
 
 @dataclass(frozen=True)
@@ -27,12 +36,34 @@ class Completion:
     from_llama_cpp: bool
 
 
+class _Client(openai.AsyncOpenAI):
+    """Our requests differ only in their bodies, and building each anew is a third of the SDK's CPU time.
+
+    So the SDK builds the first, and the rest copy it. Should the SDK rename this hook, only speed is lost.
+    """
+
+    _template: tuple[httpx2.URL, list[tuple[bytes, bytes]], dict[str, Any]] | None = None
+
+    def _build_request(self, options: Any, **arguments: Any) -> httpx2.Request:
+        if self._template is None:
+            first = super()._build_request(options, **arguments)
+            varying_or_idle = (b"content-length", b"x-stainless-")
+            headers = [pair for pair in first.headers.raw if not pair[0].lower().startswith(varying_or_idle)]
+            self._template = first.url, headers, dict(first.extensions)
+        url, headers, extensions = self._template
+        headers = [*headers, (b"Content-Length", b"%d" % len(options.content))]
+        stream = httpx2.ByteStream(options.content)
+        request = httpx2.Request("POST", url, headers=headers, stream=stream, extensions=extensions)
+        request.read()
+        return request
+
+
 class Endpoint:
     def __init__(self, model: str, base_url: str | None, api_key: str | None) -> None:
         self.model = model
         url = httpx2.URL(base_url or OPENAI_URL)
         self.is_openai = url.host.endswith((".openai.com", ".openai.azure.com"))
-        self._client = openai.AsyncOpenAI(
+        self._client = _Client(
             base_url=url.copy_with(query=None),
             default_query=dict(url.params),  # Azure's api-version
             api_key=api_key or "none",  # given nothing, the SDK would send the environment's key here
@@ -49,7 +80,9 @@ class Endpoint:
 
     async def complete(self, body: bytes) -> Completion:
         try:
-            response = await self._client.post(self._url, cast_to=httpx2.Response, content=body)
+            response = await self._client.post(
+                self._url, cast_to=httpx2.Response, content=body, options=_OPTIONS
+            )
         except openai.APIStatusError as error:
             raise classify(error.status_code, error.body, error.response.headers, body) from None
         except (openai.APIConnectionError, aiohttp.ClientError, OSError):
