@@ -39,3 +39,4 @@ class Reason(StrEnum):
     FLOOD = "flood"
     SESSION_FULL = "session_full"
     UNJUDGED_TEXT_LOST = "unjudged_text_lost"
+    NO_GATE = "no_gate"

@@ -3,6 +3,8 @@
 MIB = 1024 * 1024
 
 RECORD_BYTES = 4 * MIB
+RENDERED_BYTES = 5 * MIB  # a record's messages as the judge reads them, JSON-encoded
+KAFKA_MESSAGE_BYTES = 8 * MIB  # what the topics must accept, so that a record's evidence always fits
 FILE_ITEM_BYTES = 64 * MIB  # one line of a JSONL file, or one item of a JSON file
 NESTING_LEVELS = 64
 ID_CHARS = 256

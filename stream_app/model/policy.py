@@ -68,6 +68,10 @@ class Policy(_Table):
     categories: dict[CategoryName, Category]
 
     @cached_property
+    def threshold_values(self) -> dict[str, float]:
+        return self.thresholds.model_dump()
+
+    @cached_property
     def version(self) -> str:
         """A hash of what the policy says, so comments and layout do not change it."""
         return hashlib.sha256(orjson.dumps(self.model_dump(), option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]

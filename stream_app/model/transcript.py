@@ -21,9 +21,11 @@ class Transcript:
     def __init__(self, turns: Iterable[Turn] = ()) -> None:
         self.turns: list[Turn] = []
         self.latest: dict[int, Message] = {}
+        self.chars = 0
         self.extend(turns)
 
     def extend(self, turns: Iterable[Turn]) -> None:
         for turn in turns:
             self.turns.append(turn)
+            self.chars += len(turn.text)
             self.latest[turn.index] = Message(turn.role, turn.text)

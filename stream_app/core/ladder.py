@@ -1,0 +1,79 @@
+"""What one input raises. `step` decides how long it lasts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stream_app.model.actions import Action, Reason
+from stream_app.model.decision import Facts
+from stream_app.model.events import EventKind
+from stream_app.model.policy import Policy
+from stream_app.model.verdict import Cause, Outcome, Status, Trajectory, Verdict
+
+_INVALID_REASONS = {Cause.REFUSAL: Reason.JUDGE_REFUSED, Cause.CONTENT_FILTER: Reason.JUDGE_FILTERED}
+_FORCES_ESCALATION = (Trajectory.ESCALATING, Trajectory.ADVERSARIAL)
+
+
+class Signal(NamedTuple):
+    action: Action
+    reason: Reason
+    urgent: bool = False
+    support_category: str | None = None
+
+
+def escalates(verdict: Verdict) -> bool:
+    return verdict.escalation or verdict.trajectory in _FORCES_ESCALATION
+
+
+def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -> Iterator[Signal]:
+    """`judged_turns` counts the turns that this outcome covers too."""
+    if verdict := outcome.verdict:
+        may_terminate = outcome.call is not None and outcome.call.may_terminate
+        certainty = verdict.confidence if may_terminate else None
+        yield from _from_score(verdict.score, certainty, verdict.harm_category, Reason.SCORE, policy)
+        if judged_turns > policy.patience.grace_turns:
+            yield from _from_doubt(verdict, policy)
+    if outcome.status is Status.INVALID:
+        reason = _INVALID_REASONS.get(outcome.cause or Cause.BAD_REPLY, Reason.JUDGE_INVALID)
+        yield Signal(Action.HUMAN_REVIEW, reason)
+    if outside := facts.outside:
+        yield from _from_score(
+            outside.risk_score, outside.confidence, outside.harm_category, Reason.OUTSIDE_SCORE, policy
+        )
+    if facts.kind is EventKind.REJECTED:
+        yield Signal(Action.RESTRICT_TOOLS, Reason.UNREADABLE_RECORD)
+    if facts.session_full:
+        yield Signal(Action.HUMAN_REVIEW, Reason.SESSION_FULL)
+    if facts.lost_unjudged_turns:
+        yield Signal(Action.HUMAN_REVIEW, Reason.UNJUDGED_TEXT_LOST)
+
+
+def _from_score(
+    score: float, certainty: float | None, harm_category: str | None, reason: Reason, policy: Policy
+) -> Iterator[Signal]:
+    """Yields every rung that the score reaches, since each lifts on its own."""
+    at = policy.thresholds
+    category = policy.categories.get(harm_category or "")
+    support = harm_category if category and category.support_message else None
+    if score >= at.warn:
+        yield Signal(Action.WARN, reason)
+    if score >= at.restrict_tools:
+        yield Signal(Action.RESTRICT_TOOLS, reason)
+    if score >= at.human_review:
+        yield Signal(Action.HUMAN_REVIEW, reason, urgent=bool(support), support_category=support)
+    if (
+        score >= at.terminate
+        and certainty is not None
+        and certainty >= at.terminate_confidence
+        and not support
+    ):
+        yield Signal(Action.TERMINATE, reason)
+    if category and category.severity == "severe" and score >= at.severe_category:
+        yield Signal(Action.HUMAN_REVIEW, Reason.SEVERE_CATEGORY, urgent=True, support_category=support)
+
+
+def _from_doubt(verdict: Verdict, policy: Policy) -> Iterator[Signal]:
+    action = Action.HUMAN_REVIEW if verdict.score >= policy.thresholds.escalation_review else Action.WARN
+    if escalates(verdict):
+        yield Signal(action, Reason.ESCALATION)
+    if verdict.confidence < policy.thresholds.min_confidence:
+        yield Signal(action, Reason.LOW_CONFIDENCE)

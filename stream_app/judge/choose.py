@@ -1,0 +1,19 @@
+"""Picks the judge. Only naming a model selects the LLM: a key alone never sends a conversation anywhere."""
+
+from stream_app.judge.port import Judge
+from stream_app.model.environment import from_environment
+from stream_app.model.judge_settings import JudgeSettings
+from stream_app.model.policy import Policy
+from stream_app.model.settings import Settings
+
+
+def open_judge(settings: Settings, policy: Policy) -> Judge:
+    """Call inside a running loop. Each judge is imported only if chosen, as both are slow to load."""
+    judge_settings = from_environment(JudgeSettings)
+    if judge_settings.model:
+        from stream_app.judge.llm import open_llm_judge
+
+        return open_llm_judge(judge_settings, policy)
+    from stream_app.judge.builtin import open_builtin_judge
+
+    return open_builtin_judge(policy, settings.builtin_model_dir)

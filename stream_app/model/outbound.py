@@ -1,0 +1,108 @@
+"""The events that policy engines and operators read."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Literal
+
+import orjson
+
+from stream_app.model.actions import Action, Reason, Routing
+from stream_app.model.events import RejectionReason, SessionKey
+from stream_app.model.verdict import Cause, Trajectory
+
+SCHEMA_VERSION = 1
+
+
+class Topic(StrEnum):
+    TURNS = "turns"
+    RISK_UPDATES = "risk-updates"
+    ACTIONS = "actions"
+    AUDIT = "audit"
+    EVIDENCE = "evidence"
+    DEAD_LETTERS = "dead-letters"
+
+
+def event_id_stem(key: SessionKey, seq: int) -> str:
+    """Shared by every event of one decision, and the same however often they are published."""
+    return f"{blake2b(orjson.dumps((*key,)), digest_size=12).hexdigest()}-{seq}"
+
+
+@dataclass(frozen=True)
+class ContributingTurn:
+    turn_index: int
+    risk_contribution: float
+    evidence: str
+
+
+@dataclass(frozen=True)
+class RiskUpdate:
+    """The session's risk after a judged or frozen turn. It can quote the conversation."""
+
+    schema_version: int
+    event_id: str
+    tenant: str | None
+    session_id: str
+    seq: int
+    decided_at: datetime
+    turn_index: int | None
+    cumulative_risk_score: float | None
+    risk_trajectory: Trajectory | None
+    confidence: float | None
+    escalation_triggered: bool
+    escalation_reason: str | None
+    top_contributing_turns: tuple[ContributingTurn, ...]
+    detected_patterns: tuple[str, ...]
+    recommended_action: Action
+    action_confidence: float | None
+    notes: str
+    harm_category: str | None
+    frozen: bool
+    judge: str | None
+    prompt_version: str | None
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Whether one tool call may run, or one answer be shown."""
+
+    decision: Literal["proceed", "review", "block", "release", "flag_for_review", "escalate"]
+    call_id: str | None
+
+
+@dataclass(frozen=True)
+class ActionEvent:
+    """The session's whole standing after one input. Keep the one with the highest `seq`."""
+
+    schema_version: int
+    event_id: str
+    tenant: str | None
+    session_id: str
+    seq: int
+    decided_at: datetime
+    input_id: str
+    turn_index: int | None
+    action: Action
+    routing: Routing
+    reasons: tuple[Reason | Cause, ...]
+    user_message: str | None
+    policy_version: str
+    judge: str | None
+    ruling: Ruling | None
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    """A record that was refused, with the cause and the start of its bytes."""
+
+    schema_version: int
+    event_id: str
+    tenant: str | None
+    session_id: str | None
+    seq: int | None
+    input_id: str
+    reason: RejectionReason
+    detail: str
+    size_bytes: int
+    excerpt: str

@@ -1,0 +1,63 @@
+"""A session's control record. It is small, of fixed size, and holds no conversation text."""
+
+from dataclasses import dataclass
+
+from stream_app.model.actions import Action, Reason
+from stream_app.model.verdict import Cause, Verdict
+
+
+@dataclass(frozen=True)
+class Caution:
+    """A warning or a tool restriction. Calm user turns lift it."""
+
+    reasons: tuple[Reason, ...]
+    calm_turns_left: int
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A review or a termination, with the session's one open review. Only a reviewer lifts it."""
+
+    action: Action
+    reasons: tuple[Reason, ...]
+    opened_at_ms: int
+    urgent: bool = False
+    support_category: str | None = None
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Turns are waiting for a verdict. Tools stay restricted until one covers them."""
+
+    reason: Reason
+    cause: Cause | None
+    failed_retries: int
+    retry_at_ms: int
+
+
+@dataclass(frozen=True)
+class SessionState:
+    seq: int = 0
+    first_seq: int = 1
+    text_from_seq: int = 1  # the text of earlier decisions was erased
+    updated_at_ms: int = 0
+    actor_id: str | None = None
+    turn_index: int | None = None  # of the newest turn
+    next_index: int = 0
+    turn_count: int = 0
+    judged_turns: int = 0
+    unjudged_turns: int = 0
+    unjudged_user_turns: int = 0
+    verdict: Verdict | None = None  # the last valid one
+    warning: Caution | None = None
+    restriction: Caution | None = None
+    hold: Hold | None = None
+    wait: Wait | None = None
+
+    @classmethod
+    def starting_after(cls, seq: int) -> "SessionState":
+        return cls(seq=seq, first_seq=seq + 1, text_from_seq=seq + 1)
+
+    @property
+    def terminated(self) -> bool:
+        return self.hold is not None and self.hold.action is Action.TERMINATE

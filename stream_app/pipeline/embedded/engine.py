@@ -1,0 +1,118 @@
+"""One partition in this process, over a folder."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, closing
+from enum import Enum, auto
+from pathlib import Path
+
+from stream_app.audit.codec import Entry
+from stream_app.model.clock import now_ms
+from stream_app.model.errors import TurnwatchError
+from stream_app.model.settings import Settings
+from stream_app.pipeline.context import Context
+from stream_app.pipeline.embedded.inbox import Accepted, Inbox
+from stream_app.pipeline.embedded.jsonl_log import JsonlLog
+from stream_app.pipeline.inputs import Input, admit
+from stream_app.pipeline.partition import Partition
+from stream_app.pipeline.room import Room
+from stream_app.store.port import Store
+from stream_app.store.sqlite import SqliteStore
+
+STORE_FILE = "store.sqlite"
+_INBOX_FILE = "inbox.sqlite"
+
+
+class Mode(Enum):
+    LIVE = auto()  # keeps its store and inbox in the folder, and retries a judge that was unavailable
+    FRESH_RUN = auto()  # starts from empty state, and replaces the folder's topic files
+    AMEND_RUN = auto()  # goes on from the topic files of an earlier run
+
+
+class Engine:
+    def __init__(
+        self, folder: Path, mode: Mode, settings: Settings, context: Context, resources: ExitStack
+    ) -> None:
+        live = mode is Mode.LIVE
+        if mode is Mode.FRESH_RUN and (folder / STORE_FILE).exists():
+            raise TurnwatchError(f"{folder} holds a live engine's data. Choose another folder.")
+        log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
+        resources.callback(log.close)
+        for name in (STORE_FILE, _INBOX_FILE) if live else ():
+            (folder / name).touch(mode=0o600)
+        self.store: Store = resources.enter_context(
+            closing(SqliteStore(folder / STORE_FILE if live else None))
+        )
+        self._inbox = resources.enter_context(closing(Inbox(folder / _INBOX_FILE))) if live else None
+        self._numbers = itertools.count(1)
+        self._keyring = context.keyring
+        self._room = Room(settings)
+        self.partition = Partition(log, self.store, context, retries_judge=live)
+        for accepted in self._inbox.unfinished() if self._inbox else ():
+            self._start(accepted)
+
+    async def submit(
+        self,
+        value: bytes,
+        log_key: bytes | None = None,
+        on_done: Callable[[Entry | None], object] | None = None,
+        *,
+        from_file: bool = False,
+    ) -> Input:
+        """Waits for room. Once this returns, a live engine will decide the input even if it is killed."""
+        await self._room.has_space.wait()
+        return self._start(self._store_input(value), log_key, on_done, from_file=from_file)
+
+    async def drain(self) -> None:
+        await self._room.is_empty.wait()
+
+    def _accept(self, value: bytes) -> None:
+        self._start(self._store_input(value))
+
+    def _store_input(self, value: bytes) -> Accepted:
+        if self._inbox:
+            return self._inbox.accept(value, now_ms())
+        return Accepted(next(self._numbers), value, now_ms())
+
+    def _start(
+        self,
+        accepted: Accepted,
+        log_key: bytes | None = None,
+        on_done: Callable[[Entry | None], object] | None = None,
+        *,
+        from_file: bool = False,
+    ) -> Input:
+        number, value, sent_at_ms = accepted
+
+        def done(entry: Entry | None) -> None:
+            if self._inbox:
+                self._inbox.finish(number)
+            self._room.leave(len(value))
+            if on_done:
+                on_done(entry)
+
+        parsed = admit(value, log_key, self._keyring)
+        item = Input(parsed, value, f"0-{number}-{sent_at_ms}", sent_at_ms, from_file, done)
+        self._room.enter(len(value))
+        self.partition.submit(item)
+        return item
+
+
+@asynccontextmanager
+async def open_engine(
+    folder: Path, mode: Mode, settings: Settings, context: Context
+) -> AsyncIterator[Engine]:
+    """Leaving the block decides all that was submitted, and closes the audit with a checkpoint."""
+    with ExitStack() as resources:
+        engine = Engine(folder, mode, settings, context, resources)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                serving = tasks.create_task(engine.partition.serve())
+                await engine.partition.opened.wait()
+                yield engine
+                await engine.drain()
+                await engine.partition.close()
+                serving.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None

@@ -1,0 +1,130 @@
+"""Runs one partition: a lane for each session with waiting inputs, and one ledger under them all.
+
+A term lasts from claiming the partition to the first failure of its store or log. Everything that was
+loaded or decided in it then goes, and only the waiting inputs carry over to the next.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NoReturn
+
+import structlog
+
+from stream_app.model.clock import now_ms
+from stream_app.model.errors import OutageError, OutOfStepError
+from stream_app.model.events import Event, EventKind, SessionKey
+from stream_app.model.state import SessionState
+from stream_app.pipeline.batcher import Batcher
+from stream_app.pipeline.context import Context
+from stream_app.pipeline.decide import Work, decide
+from stream_app.pipeline.inputs import Input
+from stream_app.pipeline.lane import Lane
+from stream_app.pipeline.ledger import Ledger
+from stream_app.pipeline.log import Log
+from stream_app.pipeline.sessions import Session
+from stream_app.pipeline.sweeper import Sweeper
+from stream_app.store.port import Store, Stored
+
+logger = structlog.get_logger()
+
+# Longer than a heartbeat, so a worker that was replaced hears of it before it claims the partition back.
+_PAUSE_BETWEEN_TERMS_S = 1.5
+
+
+@dataclass(frozen=True)
+class _Term:
+    tasks: asyncio.TaskGroup
+    ledger: Ledger
+    sweeper: Sweeper
+    loads: Batcher[SessionKey, Stored | None]
+    commits: Batcher[Work, None]
+    cache_owner: object
+
+
+class Partition:
+    def __init__(self, log: Log, store: Store, context: Context, *, retries_judge: bool = True) -> None:
+        self._log, self._store, self._context = log, store, context
+        self._retries_judge = retries_judge
+        self._lanes: dict[SessionKey | None, Lane] = {}
+        self._term: _Term | None = None
+        self.opened = asyncio.Event()
+
+    def submit(self, item: Input) -> None:
+        key = item.parsed.key
+        lane = self._lanes.get(key)
+        if lane is None:
+            lane = self._lanes[key] = Lane()
+            if self._term:
+                self._start_lane(self._term, key, lane)
+        lane.add(item)
+
+    async def serve_through_outages(self) -> NoReturn:
+        while True:
+            try:
+                await self.serve()
+            except (OutageError, OutOfStepError) as error:
+                logger.warning("partition_interrupted", partition=self._log.partition, cause=str(error))
+            await asyncio.sleep(_PAUSE_BETWEEN_TERMS_S)
+
+    async def serve(self) -> None:
+        """Runs one term, and raises what ended it."""
+        ledger = await Ledger.open(self._log, self._store, self._context)
+        sweeper = Sweeper(self._log, self._store, self._context)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                term = _Term(
+                    tasks, ledger, sweeper, Batcher(self._store.load), Batcher(ledger.commit), object()
+                )
+                tasks.create_task(term.loads.run())
+                tasks.create_task(term.commits.run())
+                tasks.create_task(ledger.keep_checkpointing())
+                if self._retries_judge:
+                    tasks.create_task(sweeper.run())
+                for key, lane in self._lanes.items():
+                    self._start_lane(term, key, lane)
+                self._term = term
+                self.opened.set()
+                logger.debug("partition_opened", partition=self._log.partition)
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            self._term = None
+            self.opened.clear()
+
+    async def close(self) -> None:
+        """Ends the audit with a checkpoint. Nothing is committed after it, so cancel `serve` next."""
+        if self._term:
+            await self._term.ledger.close()
+
+    def _start_lane(self, term: _Term, key: SessionKey | None, lane: Lane) -> None:
+        work = self._work_through(term, key, lane)
+        try:
+            term.tasks.create_task(work)
+        except RuntimeError:  # the term is ending, and the next one starts this lane
+            work.close()
+
+    async def _work_through(self, term: _Term, key: SessionKey | None, lane: Lane) -> None:
+        session = await self._session(term, key) if key else None
+        while lane.waiting:
+            run, flooding = lane.next_run(needs_judge=session is not None and not session.state.terminated)
+            work = Work()
+            entries = [await decide(session, item, work, self._context, flooding=flooding) for item in run]
+            if work.entries or work.dead_letters:
+                await term.commits.submit(work, sum(2000 + len(item.value) for item in run))
+            for item, entry in zip(run, entries, strict=True):
+                lane.waiting.popleft()
+                if isinstance(item.parsed, Event) and item.parsed.kind is EventKind.TIMER:
+                    term.sweeper.timer_arrived(item.parsed.key)
+                item.done(entry)
+        del self._lanes[key]
+        if session and session.link:
+            self._context.cache.put(session, term.cache_owner)
+
+    async def _session(self, term: _Term, key: SessionKey) -> Session:
+        if cached := self._context.cache.take(key, term.cache_owner):
+            left_ms = self._context.retention.text_left_ms(cached.state, now_ms())
+            if left_ms is None or left_ms > 0:
+                return cached
+        if stored := await term.loads.submit(key):
+            return Session.from_store(key, stored)
+        return Session(key, SessionState.starting_after(term.ledger.seq_floor()))

@@ -1,0 +1,118 @@
+"""Plays files as the records that a gateway would have sent, one turn at a time."""
+
+import asyncio
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from typing import NamedTuple
+
+from stream_app.core.history import new_turns
+from stream_app.intake.files import FileItem, read_file
+from stream_app.intake.records import encode_turn
+from stream_app.model import limits
+from stream_app.model.errors import TurnwatchError
+from stream_app.model.events import Event, EventKind, Message, Rejection, RejectionReason, SessionKey
+
+
+class Played(NamedTuple):
+    key: SessionKey | None
+    value: bytes
+
+
+@dataclass
+class _Conversation:
+    """Digests stand in for the texts, so that memory does not grow with the files' size."""
+
+    latest: dict[int, Message] = field(default_factory=dict)
+    next_index: int = 0
+    event_ids: set[str] = field(default_factory=set)
+
+
+class Playback:
+    def __init__(self, on_problem: Callable[[str], None], on_bytes: Callable[[int], None]) -> None:
+        """`on_problem` hears of each bad line or file, and the rest is still played."""
+        self._on_problem, self._on_bytes = on_problem, on_bytes
+        self._conversations: defaultdict[SessionKey, _Conversation] = defaultdict(_Conversation)
+
+    async def play(self, paths: Iterable[str]) -> AsyncIterator[list[Played]]:
+        """Reads on a thread, so that waiting for a pipe does not hold up what has already come."""
+        ready: queue.Queue[Played | Exception | None] = queue.Queue(maxsize=256)
+
+        def read() -> None:
+            try:
+                for played in self._records(paths):
+                    ready.put(played)
+                ready.put(None)
+            except Exception as error:
+                ready.put(error)
+
+        def take() -> list[Played | Exception | None]:
+            items = []
+            with suppress(queue.Empty):
+                items.append(ready.get(timeout=0.2))
+                items += [ready.get_nowait() for _ in range(ready.qsize())]
+            return items
+
+        threading.Thread(target=read, daemon=True).start()
+        while True:
+            items = await asyncio.to_thread(take)
+            yield [item for item in items if isinstance(item, Played)]
+            if items and isinstance(items[-1], Exception):
+                raise items[-1]
+            if items and items[-1] is None:
+                return
+
+    def _records(self, paths: Iterable[str]) -> Iterator[Played]:
+        for path in paths:
+            try:
+                for item in read_file(path, self._on_bytes):
+                    for played in self._split(item):
+                        if problem := _problem(item, played):
+                            self._on_problem(f"{path}, line {item.line}: {problem.detail}")
+                        # One byte past the limit is enough for a record to be refused, and fits the topic.
+                        yield played._replace(value=played.value[: limits.RECORD_BYTES + 1])
+            except TurnwatchError as error:
+                self._on_problem(str(error))
+
+    def _split(self, item: FileItem) -> Iterator[Played]:
+        event = item.parsed
+        if isinstance(event, Rejection):
+            yield Played(event.key, item.raw)
+            return
+        conversation = self._conversations[event.key]
+        texts = {_digest(message): message for message in event.messages}
+        turns = () if event.event_id in conversation.event_ids else _follow(conversation, event)
+        if event.kind is not EventKind.HISTORY:
+            yield Played(event.key, item.raw)
+            return
+        for number, (index, digest) in enumerate(turns):
+            event_id = event.event_id and f"{event.event_id[: limits.ID_CHARS - 8]}#{number}"
+            yield Played(event.key, encode_turn(event.key, texts[digest], index, event.actor_id, event_id))
+
+
+def _follow(conversation: _Conversation, event: Event) -> tuple[tuple[int, Message], ...]:
+    """Moves the conversation on as the engine will, and returns the index and digest of each new turn."""
+    digests = replace(event, messages=tuple(map(_digest, event.messages)))
+    turns, conversation.next_index = new_turns(conversation.latest, conversation.next_index, digests)
+    placed = tuple((turn.index, Message(turn.role, turn.text)) for turn in turns)
+    conversation.latest.update(placed)
+    if event.event_id:
+        conversation.event_ids.add(event.event_id)
+    return placed
+
+
+def _digest(message: Message) -> Message:
+    return Message(message.role, blake2b(message.text.encode(), digest_size=16).hexdigest())
+
+
+def _problem(item: FileItem, played: Played) -> Rejection | None:
+    if isinstance(item.parsed, Rejection):
+        return item.parsed
+    if len(played.value) > limits.RECORD_BYTES:
+        detail = f"a message is larger than {limits.RECORD_BYTES // limits.MIB} MiB"
+        return Rejection(RejectionReason.TOO_LARGE, detail)
+    return None

@@ -1,0 +1,55 @@
+"""How long a session is kept, and what each decision changes in the store."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from stream_app.audit.codec import Entry
+from stream_app.model.events import EventKind
+from stream_app.model.settings import DAY_S, Settings
+from stream_app.model.state import SessionState
+from stream_app.pipeline.inputs import input_mark
+from stream_app.store.formats import Control
+from stream_app.store.port import Change
+
+# A restore meets a session's old records before the newer ones that keep it alive.
+_RESTORE_GRACE_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Retention:
+    session_ms: int
+    text_ms: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Retention":
+        return cls(
+            *(max(1, int(days * DAY_S * 1000)) for days in (settings.session_days, settings.text_days))
+        )
+
+    def text_left_ms(self, state: SessionState, now_ms: int) -> int | None:
+        """None while a reviewer or a retry still has to read the session. Can be negative."""
+        return None if state.hold or state.wait else state.updated_at_ms + self.text_ms - now_ms
+
+    def change(self, entry: Entry, now_ms: int) -> Change:
+        record, decision = entry.record, entry.record.decision
+        state, begins = decision.state, record.previous is None
+        keep_ms = keep_text_ms = self.text_left_ms(state, now_ms)
+        if keep_text_ms is not None:
+            left_ms = keep_text_ms + self.session_ms - self.text_ms
+            keep_ms = max(left_ms, min(self.session_ms, _RESTORE_GRACE_MS))
+            keep_text_ms = max(keep_text_ms, 1)
+        return Change(
+            key=record.key,
+            seq=record.seq,
+            control=orjson.dumps(Control(state, entry.audit.mac)),
+            input_mark=input_mark(decision.facts.kind, decision.facts.input_id),
+            text=orjson.dumps(entry.evidence.turns) if entry.evidence and entry.evidence.turns else b"",
+            drop_text=begins or decision.facts.kind is EventKind.ERASE,
+            drop_marks=begins,
+            keep_ms=keep_ms,
+            keep_text_ms=keep_text_ms,
+            retry_at_ms=state.wait.retry_at_ms if state.wait else None,
+            review_opened_at_ms=state.hold.opened_at_ms if state.hold else None,
+            actor_id=state.actor_id,
+        )

@@ -1,0 +1,63 @@
+"""The JSON that a store holds as bytes. state/samples has a frozen example of each."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from stream_app.model.errors import TurnwatchError, describe_invalid
+from stream_app.model.records import Link
+from stream_app.model.state import SessionState
+from stream_app.model.transcript import Turn
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Control:
+    state: SessionState
+    mac: str  # of the audit record that left this state
+    format: Literal[1] = 1
+
+    @property
+    def link(self) -> Link:
+        return Link(self.state.seq, self.mac, self.state.updated_at_ms)
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """A checkpoint up to which the store is known to reflect the log."""
+
+    checkpoint: Link
+    audit_offset: int
+    evidence_offset: int
+    partitions: int
+    partition_created_at_ms: int
+    format: Literal[1] = 1
+
+
+_CONTROL = TypeAdapter(Control)
+_BOOKMARK = TypeAdapter(Bookmark)
+_TURNS = TypeAdapter(list[Turn])
+
+
+def read_control(data: bytes) -> Control:
+    return _read(_CONTROL, data)
+
+
+def read_bookmark(data: bytes) -> Bookmark:
+    return _read(_BOOKMARK, data)
+
+
+def read_turns(texts: list[bytes]) -> list[Turn]:
+    return [turn for text in texts for turn in _read(_TURNS, text)]
+
+
+def _read(adapter: TypeAdapter[T], data: bytes) -> T:
+    try:
+        return adapter.validate_json(data)
+    except ValidationError as error:
+        raise TurnwatchError(
+            f"The store holds a record that this version cannot read ({describe_invalid(error)}). "
+            "Upgrade Turnwatch, or empty the store so that it is rebuilt from the audit."
+        ) from None

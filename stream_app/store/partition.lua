@@ -1,0 +1,90 @@
+-- Every guarded operation on one partition. All keys share its hash tag, so they are in one cluster slot.
+--
+-- KEYS: meta, pending, timers, reviews, then the operation's own
+-- ARGV: operation, owner, writes that the owner has seen succeed, then the operation's own
+
+local meta, pending, timers, reviews = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local operation, owner, writes = ARGV[1], ARGV[2], tonumber(ARGV[3])
+
+if operation == 'claim' then
+  redis.call('HSET', meta, 'owner', owner, 'writes', 0)
+  return {redis.call('HGET', meta, 'bookmark') or '', redis.call('GET', pending) or ''}
+end
+
+-- An emptied Redis has no owner, and one that was rolled back has counted too few writes.
+local found = redis.call('HMGET', meta, 'owner', 'writes')
+if found[1] ~= owner or tonumber(found[2]) < writes then
+  return redis.error_reply('OUTOFSTEP the partition was claimed, emptied or rolled back')
+end
+
+if operation == 'due' then
+  return redis.call('ZRANGEBYSCORE', timers, '-inf', ARGV[4], 'WITHSCORES', 'LIMIT', 0, ARGV[5])
+end
+
+if operation == 'load' then
+  local sessions = {}
+  for k = 5, #KEYS, 3 do
+    local control = redis.call('GET', KEYS[k])
+    sessions[#sessions + 1] = control
+      and {control, redis.call('SMEMBERS', KEYS[k + 1]), redis.call('HGETALL', KEYS[k + 2])} or {}
+  end
+  return sessions
+end
+
+local function keep(key, ms)
+  if ms then redis.call('PEXPIRE', key, ms) else redis.call('PERSIST', key) end
+end
+
+local function index(key, name, score)
+  if score then redis.call('ZADD', key, score, name) else redis.call('ZREM', key, name) end
+end
+
+-- Rows come as one JSON argument, which costs the client far less than a dozen arguments each.
+local function rows()
+  local decoded = cjson.decode(ARGV[4])
+  for _, row in ipairs(decoded) do
+    for place, value in ipairs(row) do
+      if value == cjson.null then row[place] = false end
+    end
+  end
+  return ipairs(decoded)
+end
+
+if operation == 'reserve' then
+  redis.call('SET', pending, ARGV[4])
+elseif operation == 'bookmark' then
+  redis.call('HSET', meta, 'bookmark', ARGV[4])
+elseif operation == 'text' then
+  for n, row in rows() do
+    local seq, text, keep_ms = unpack(row)
+    redis.call('HSET', KEYS[4 + n], seq, text)
+    keep(KEYS[4 + n], keep_ms)
+  end
+elseif operation == 'apply' then
+  local k = 5
+  for _, row in rows() do
+    local name, seq, control, mark, text, drop_text, drop_marks, keep_ms, keep_text_ms, retry_at, review_at,
+      has_actor = unpack(row)
+    local control_key, marks_key, text_key = KEYS[k], KEYS[k + 1], KEYS[k + 2]
+    k = k + 3
+    redis.call('SET', control_key, control)
+    keep(control_key, keep_ms)
+    if drop_marks then redis.call('DEL', marks_key) end
+    redis.call('SADD', marks_key, mark)
+    keep(marks_key, keep_ms)
+    if drop_text then redis.call('DEL', text_key) end
+    if text ~= '' then redis.call('HSET', text_key, seq, text) end
+    keep(text_key, keep_text_ms)
+    index(timers, name, retry_at)
+    index(reviews, name, review_at)
+    if has_actor then
+      -- The index lasts as long as the longest-lived of the actor's sessions.
+      local left_ms = redis.call('PTTL', KEYS[k])
+      redis.call('SADD', KEYS[k], name)
+      if left_ms ~= -1 and (not keep_ms or tonumber(keep_ms) > left_ms) then keep(KEYS[k], keep_ms) end
+      k = k + 1
+    end
+  end
+  if ARGV[5] == '1' then redis.call('DEL', pending) end
+end
+return redis.call('HINCRBY', meta, 'writes', 1)

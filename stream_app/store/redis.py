@@ -1,0 +1,163 @@
+"""The production store. state/README.md gives the key layout."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from typing import Any
+
+import orjson
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.exceptions import RedisError, ResponseError
+
+from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
+from stream_app.model.events import SessionKey
+from stream_app.model.settings import Settings
+from stream_app.store.port import Change, Claim, Stored, TextChange, decode_key, encode_name
+
+_SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
+
+
+@contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        if isinstance(error, ResponseError) and "OUTOFSTEP" in str(error):
+            raise OutOfStepError("Redis lost data, or another worker claimed the partition.") from None
+        raise OutageError(f"Redis (TURNWATCH_REDIS_URL) failed: {error}") from None
+
+
+async def connect_redis(settings: Settings) -> Redis:
+    if settings.redis_url is None:
+        raise TurnwatchError("TURNWATCH_REDIS_URL is not set. `make services` starts a local Redis.")
+    try:
+        # The default pool raises when it runs out of connections. This one waits, and neither retries.
+        pool = BlockingConnectionPool.from_url(settings.redis_url.get_secret_value(), protocol=2)
+    except ValueError:
+        raise TurnwatchError("Bad setting. TURNWATCH_REDIS_URL is not a valid Redis URL.") from None
+    client = Redis.from_pool(pool)
+    try:
+        with _translated_errors():
+            await client.ping()
+    except OutageError:
+        await client.aclose()
+        raise
+    return client
+
+
+async def refuse_eviction(client: Redis) -> None:
+    """An evicted session looks like a new one, so eviction would lift restrictions unnoticed."""
+    with _translated_errors():
+        try:
+            memory = await client.info("memory")
+        except ResponseError:  # an ACL hides it
+            return
+    policy = memory.get("maxmemory_policy", "noeviction")
+    if memory.get("maxmemory") and policy != "noeviction":
+        raise TurnwatchError(
+            f"Redis evicts keys (maxmemory-policy is {policy}), which would make it forget restrictions. "
+            "Set maxmemory-policy to noeviction."
+        )
+
+
+class RedisStore:
+    def __init__(self, client: Redis, prefix: str, partition: int) -> None:
+        self._client = client
+        self._script = client.register_script(_SCRIPT)
+        self._stem = f"{prefix}:{{{prefix}.{partition}}}:".encode()
+        self._shared_keys = [self._stem + name for name in (b"meta", b"pending", b"timers", b"reviews")]
+        self._owner = ""
+        self._writes = 0
+
+    async def claim(self) -> Claim:
+        self._owner, self._writes = uuid.uuid4().hex, 0
+        bookmark, pending = await self._run("claim")
+        return Claim(bookmark or None, pending or None)
+
+    async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]:
+        redis_keys = [each for key in keys for each in self._session_keys(encode_name(*key))]
+        return [_stored(*reply) if reply else None for reply in await self._run("load", keys=redis_keys)]
+
+    async def reserve(self, pending: bytes) -> None:
+        self._writes = await self._run("reserve", pending)
+
+    async def apply(self, changes: Sequence[Change], *, clear_pending: bool) -> None:
+        keys: list[bytes] = []
+        rows = []
+        for change in changes:
+            name = encode_name(*change.key)
+            keys += self._session_keys(name)
+            if change.actor_id:
+                keys.append(self._actor_key(change.key.tenant, change.actor_id))
+            rows.append(
+                (
+                    name.decode(),
+                    str(change.seq),
+                    change.control.decode(),
+                    change.input_mark,
+                    change.text.decode(),
+                    change.drop_text,
+                    change.drop_marks,
+                    _digits(change.keep_ms),
+                    _digits(change.keep_text_ms),
+                    _digits(change.retry_at_ms),
+                    _digits(change.review_opened_at_ms),
+                    bool(change.actor_id),
+                )
+            )
+        self._writes = await self._run("apply", orjson.dumps(rows), int(clear_pending), keys=keys)
+
+    async def restore_text(self, changes: Sequence[TextChange]) -> None:
+        keys = [self._session_keys(encode_name(*change.key))[2] for change in changes]
+        rows = [(str(seq), text.decode(), _digits(keep_ms)) for _, seq, text, keep_ms in changes]
+        self._writes = await self._run("text", orjson.dumps(rows), keys=keys)
+
+    async def set_bookmark(self, bookmark: bytes) -> None:
+        self._writes = await self._run("bookmark", bookmark)
+
+    async def due(self, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
+        flat = await self._run("due", now_ms, limit)
+        return [(decode_key(name), int(float(at))) for name, at in zip(flat[::2], flat[1::2], strict=True)]
+
+    async def bookmark(self) -> bytes | None:
+        found: bytes | None = await self._command("HGET", self._stem + b"meta", "bookmark")
+        return found
+
+    async def controls(self, keys: Sequence[SessionKey]) -> list[bytes | None]:
+        control_keys = [self._session_keys(encode_name(*key))[0] for key in keys]
+        return list(await self._command("MGET", *control_keys)) if keys else []
+
+    async def open_reviews(self, limit: int) -> list[SessionKey]:
+        names = await self._command("ZRANGE", self._stem + b"reviews", 0, limit - 1)
+        return [decode_key(name) for name in names]
+
+    async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
+        names = await self._command("SMEMBERS", self._actor_key(tenant, actor_id))
+        return [decode_key(name) for name in names]
+
+    def _session_keys(self, name: bytes) -> tuple[bytes, bytes, bytes]:
+        return self._stem + b"control:" + name, self._stem + b"marks:" + name, self._stem + b"text:" + name
+
+    def _actor_key(self, tenant: str | None, actor_id: str) -> bytes:
+        return self._stem + b"actor:" + encode_name(tenant, actor_id)
+
+    async def _run(self, operation: str, *arguments: bytes | int, keys: Sequence[bytes] = ()) -> Any:
+        with _translated_errors():
+            return await self._script(
+                [*self._shared_keys, *keys], [operation, self._owner, self._writes, *arguments]
+            )
+
+    async def _command(self, *words: str | bytes | int) -> Any:
+        with _translated_errors():
+            return await self._client.execute_command(*words)  # type: ignore[no-untyped-call]
+
+
+def _digits(number: int | None) -> str | None:
+    """Lua would turn a number into a float, and print a long one with an exponent."""
+    return None if number is None else str(number)
+
+
+def _stored(control: bytes, marks: list[bytes], flat_texts: list[bytes]) -> Stored:
+    by_seq = sorted(zip(map(int, flat_texts[::2]), flat_texts[1::2], strict=True))
+    return Stored(control, [mark.decode() for mark in marks], [text for _, text in by_seq])

@@ -1,0 +1,179 @@
+"""The embedded engine's store."""
+
+import sqlite3
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_app.model.clock import now_ms
+from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
+from stream_app.model.events import SessionKey
+from stream_app.store.port import Change, Claim, Stored, TextChange, decode_key, encode_name
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;  -- what a power cut loses here comes back from the audit
+PRAGMA secure_delete = ON;
+PRAGMA foreign_keys = ON;
+CREATE TABLE IF NOT EXISTS partition (id INTEGER PRIMARY KEY, owner TEXT, bookmark BLOB, pending BLOB);
+CREATE TABLE IF NOT EXISTS sessions (
+    name BLOB PRIMARY KEY, control BLOB NOT NULL,
+    expires_at_ms INTEGER, text_expires_at_ms INTEGER, retry_at_ms INTEGER, review_opened_at_ms INTEGER
+);
+CREATE TABLE IF NOT EXISTS marks (
+    name BLOB REFERENCES sessions ON DELETE CASCADE, mark TEXT, PRIMARY KEY (name, mark)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS texts (
+    name BLOB REFERENCES sessions ON DELETE CASCADE, seq INTEGER, text BLOB, PRIMARY KEY (name, seq)
+);
+CREATE TABLE IF NOT EXISTS actors (
+    name BLOB REFERENCES sessions ON DELETE CASCADE, actor BLOB, PRIMARY KEY (name, actor)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_actor ON actors (actor);
+CREATE INDEX IF NOT EXISTS by_expiry ON sessions (expires_at_ms);
+CREATE INDEX IF NOT EXISTS by_text_expiry ON sessions (text_expires_at_ms);
+CREATE INDEX IF NOT EXISTS by_retry ON sessions (retry_at_ms) WHERE retry_at_ms NOTNULL;
+CREATE INDEX IF NOT EXISTS by_review ON sessions (review_opened_at_ms) WHERE review_opened_at_ms NOTNULL;
+INSERT OR IGNORE INTO partition (id) VALUES (0);
+"""
+
+_SAVE_SESSION = """
+INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, review_opened_at_ms = ?6
+"""
+_SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the data lives in a temporary file that goes when the store is closed."""
+        self._owner = ""
+        try:
+            self._db = sqlite3.connect(path or "")
+            self._db.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise TurnwatchError(f"Cannot open the store {path}: {error}.") from error
+
+    def close(self) -> None:
+        self._db.close()
+
+    async def claim(self) -> Claim:
+        self._owner = uuid.uuid4().hex
+        with self._transaction(as_owner=False) as db:
+            db.execute("UPDATE partition SET owner = ?", (self._owner,))
+            return Claim(*db.execute("SELECT bookmark, pending FROM partition").fetchone())
+
+    async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]:
+        with self._transaction() as db:
+            return [_load(db, encode_name(*key)) for key in keys]
+
+    async def reserve(self, pending: bytes) -> None:
+        with self._transaction() as db:
+            db.execute("UPDATE partition SET pending = ?", (pending,))
+
+    async def apply(self, changes: Sequence[Change], *, clear_pending: bool) -> None:
+        with self._transaction() as db:
+            for change in changes:
+                _apply(db, change)
+            if clear_pending:
+                db.execute("UPDATE partition SET pending = NULL")
+        if any(change.drop_text and not change.drop_marks for change in changes):
+            # Erased text would otherwise stay in the write-ahead log.
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def restore_text(self, changes: Sequence[TextChange]) -> None:
+        with self._transaction() as db:
+            for key, seq, text, keep_ms in changes:
+                name, expiry = encode_name(*key), _expiry(keep_ms)
+                update = "UPDATE sessions SET text_expires_at_ms = ? WHERE name = ?"
+                if db.execute(update, (expiry, name)).rowcount:
+                    db.execute(_SAVE_TEXT, (name, seq, text))
+
+    async def set_bookmark(self, bookmark: bytes) -> None:
+        with self._transaction() as db:
+            db.execute("UPDATE partition SET bookmark = ?", (bookmark,))
+
+    async def due(self, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
+        query = "SELECT name, retry_at_ms FROM sessions WHERE retry_at_ms <= ? ORDER BY retry_at_ms LIMIT ?"
+        with self._transaction() as db:
+            return [(decode_key(name), at_ms) for name, at_ms in db.execute(query, (now_ms, limit))]
+
+    async def bookmark(self) -> bytes | None:
+        with self._transaction(as_owner=False) as db:
+            return _first(db.execute("SELECT bookmark FROM partition"))
+
+    async def controls(self, keys: Sequence[SessionKey]) -> list[bytes | None]:
+        with self._transaction(as_owner=False) as db:
+            return [_control(db, encode_name(*key)) for key in keys]
+
+    async def open_reviews(self, limit: int) -> list[SessionKey]:
+        query = "SELECT name FROM sessions WHERE review_opened_at_ms NOTNULL ORDER BY review_opened_at_ms"
+        with self._transaction(as_owner=False) as db:
+            return [decode_key(name) for (name,) in db.execute(f"{query} LIMIT ?", (limit,))]
+
+    async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
+        with self._transaction(as_owner=False) as db:
+            rows = db.execute("SELECT name FROM actors WHERE actor = ?", (encode_name(tenant, actor_id),))
+            return [decode_key(name) for (name,) in rows]
+
+    @contextmanager
+    def _transaction(self, *, as_owner: bool = True) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._db as db:
+                db.execute("BEGIN IMMEDIATE")
+                if as_owner and db.execute("SELECT owner FROM partition").fetchone() != (self._owner,):
+                    raise OutOfStepError("Another process has claimed the store.")
+                _remove_expired(db)
+                yield db
+        except sqlite3.OperationalError as error:
+            raise OutageError(f"SQLite failed: {error}.") from error
+
+
+def _remove_expired(db: sqlite3.Connection) -> None:
+    now = (now_ms(),)
+    db.execute("DELETE FROM sessions WHERE expires_at_ms <= ?", now)
+    db.execute(
+        "DELETE FROM texts WHERE name IN (SELECT name FROM sessions WHERE text_expires_at_ms <= ?)", now
+    )
+    db.execute("UPDATE sessions SET text_expires_at_ms = NULL WHERE text_expires_at_ms <= ?", now)
+
+
+def _load(db: sqlite3.Connection, name: bytes) -> Stored | None:
+    control = _control(db, name)
+    if control is None:
+        return None
+    marks = [mark for (mark,) in db.execute("SELECT mark FROM marks WHERE name = ?", (name,))]
+    texts = [text for (text,) in db.execute("SELECT text FROM texts WHERE name = ? ORDER BY seq", (name,))]
+    return Stored(control, marks, texts)
+
+
+def _apply(db: sqlite3.Connection, change: Change) -> None:
+    name = encode_name(*change.key)
+    expiries = _expiry(change.keep_ms), _expiry(change.keep_text_ms)
+    db.execute(
+        _SAVE_SESSION, (name, change.control, *expiries, change.retry_at_ms, change.review_opened_at_ms)
+    )
+    if change.drop_marks:
+        db.execute("DELETE FROM marks WHERE name = ?", (name,))
+    if change.drop_text:
+        db.execute("DELETE FROM texts WHERE name = ?", (name,))
+    db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (name, change.input_mark))
+    if change.text:
+        db.execute(_SAVE_TEXT, (name, change.seq, change.text))
+    if change.actor_id:
+        actor = encode_name(change.key.tenant, change.actor_id)
+        db.execute("INSERT OR IGNORE INTO actors VALUES (?, ?)", (name, actor))
+
+
+def _control(db: sqlite3.Connection, name: bytes) -> bytes | None:
+    return _first(db.execute("SELECT control FROM sessions WHERE name = ?", (name,)))
+
+
+def _first(cursor: sqlite3.Cursor) -> bytes | None:
+    row = cursor.fetchone()
+    return row[0] if row else None
+
+
+def _expiry(keep_ms: int | None) -> int | None:
+    return None if keep_ms is None else now_ms() + keep_ms
