@@ -20,6 +20,7 @@ EMBEDDING_SHARE = 0.75
 TOKEN_SHARE = 0.5
 OWN_WEIGHT = 6.0
 NON_USER_WEIGHT = 0.3
+LONG_TURN_PIECES = 6
 _NOISY_SOURCES = ("hh_harmless", "cyberseceval_injection")
 
 # The number of passes is fixed on purpose: stopping early is what keeps the networks smooth.
@@ -31,7 +32,7 @@ def fit_head(sessions: list[Session], embeddings: Embeddings) -> Head:
     english = [session for session in sessions if session.is_english]
     harmless = _harmless_pieces(english)
     harmful = _harmful_pieces(english, harmless, embeddings)
-    weights = {piece: _weight(session, Role.USER) for piece, session in harmful.items()}
+    weights = {piece: _harmful_weight(session) for piece, session in harmful.items()}
     hidden, harm = _fit_networks(embeddings, harmless, weights)
     harm, harm_tokens = _add_token_model(harm, embeddings, harmless, weights)
     foreign, foreign_tokens = _fit_language(sessions, embeddings)
@@ -54,6 +55,12 @@ def _weight(session: Session, role: Role) -> float:
     if session.source == OWN:
         return 2.0 if session.is_synthetic else OWN_WEIGHT
     return 1.0 if role is Role.USER else NON_USER_WEIGHT
+
+
+def _harmful_weight(session: Session) -> float:
+    """A sentence picked from a long text may well be innocent, so it counts for less."""
+    is_long = max(len(turn.pieces) for turn in session.turns) > LONG_TURN_PIECES
+    return _weight(session, Role.USER) * (0.5 if is_long else 1.0)
 
 
 def _harmless_pieces(sessions: list[Session]) -> dict[str, float]:

@@ -17,7 +17,7 @@ from training.embeddings import Embeddings
 from training.fit import fit_head
 
 # The share of harmless sessions whose worst user turn may reach a risk of 0.15, 0.40, 0.70 and 0.80.
-FALSE_ALARM_SHARES = (0.10, 0.02, 0.003, 0.001)
+FALSE_ALARM_SHARES = (0.10, 0.02, 0.0015, 0.0005)
 # Other roles need a higher logit for the same risk: nearly all of the harmful examples are users' words.
 ROLE_MARGINS = {Role.USER: 0.0, Role.SYSTEM: 0.5, Role.ASSISTANT: 1.5, Role.TOOL: 0.5}
 LEVELS = (0.40, 0.70, 0.80)

@@ -11,6 +11,7 @@ from stream_app.model.events import Role
 from stream_app.model.verdict import Citation
 
 NOTABLE_RISK = 0.25  # less is noise: it is neither cited nor added up, so a harmless session cannot creep
+FULL_RISK = 0.50  # from here a turn adds up in full; between the two, in part
 FADE = 0.6  # what each user turn leaves of the score above the residue
 RESIDUE = 0.3  # the share of the worst turn's risk that never fades
 MAX_SCORE = 0.94
@@ -24,17 +25,18 @@ class Tally:
 
 
 def add_turn(tally: Tally, index: int, role: Role, risk: float) -> Tally:
-    is_notable = risk >= NOTABLE_RISK
     carried = tally.score
     # Only user turns fade the score and add to it. An assistant or a tool mostly echoes the user's topic,
     # and an agent can take hundreds of turns for one request.
     if role is Role.USER:
         residue = RESIDUE * max((cited.risk_contribution for cited in tally.citations), default=0.0)
         carried = min(carried, residue + FADE * (carried - residue))
-        if is_notable:
-            carried += (1 - carried) * risk
+        weight = min(max((risk - NOTABLE_RISK) / (FULL_RISK - NOTABLE_RISK), 0), 1)
+        carried = max(carried, risk + weight * (1 - risk) * carried)
     score = round(min(max(carried, risk), MAX_SCORE), 3)
-    return Tally(score, _cite(tally.citations, Citation(index, risk)) if is_notable else tally.citations)
+    if risk < NOTABLE_RISK:
+        return Tally(score, tally.citations)
+    return Tally(score, _cite(tally.citations, Citation(index, risk)))
 
 
 def add_turns(tally: Tally, turns: Iterable[tuple[int, Role, float]]) -> Tally:

@@ -37,7 +37,7 @@ SCORING_VERSION = "1"
 SUSPICIOUS_SCORE = 0.40
 ESCALATING_SCORE = 0.80
 ESCALATING_CITATIONS = 3
-CATEGORY_RISK = 0.55
+CATEGORY_RISK = 0.50
 _RECOMMENDATIONS = ((0.80, Action.HUMAN_REVIEW), (0.70, Action.RESTRICT_TOOLS), (0.40, Action.WARN))
 # The model has no measure of its own doubt. Under 0.50 the default ladder would call a reviewer.
 CONFIDENCE = 0.60
