@@ -27,16 +27,12 @@ async def run(data_dir: Path, documents: list[Path]) -> None:
     started_s = time.process_time()
     await asyncio.gather(*(score(judge, text) for text in texts))
     rate = len(texts) / (time.process_time() - started_s)
-    print(
-        f"{rate:.0f} turns per CPU second, of {sum(map(len, texts)) / len(texts):.0f} characters on average"
-    )
+    print(f"{rate:.0f} turns per CPU second, of {sum(map(len, texts)) / len(texts):.0f} characters each")
     for document in documents:
         text = document.read_text("utf-8")
         started_s = time.process_time()
         result = await score(judge, text)
-        print(
-            f"{document.name}: {len(text)} characters, score {result}, {time.process_time() - started_s:.1f} s"
-        )
+        print(f"{document.name}: {len(text)} chars, score {result}, {time.process_time() - started_s:.1f} s")
     await judge.close()
 
 
