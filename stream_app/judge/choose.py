@@ -5,6 +5,20 @@ from stream_app.model.environment import from_environment
 from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.policy import Policy
 from stream_app.model.settings import Settings
+from stream_app.model.verdict import Answer, Cause, Outcome, Question, Status
+
+
+class AbsentJudge:
+    """For work that judges nothing, so that it needs no model."""
+
+    async def assess(self, question: Question) -> Answer:
+        return Answer(Outcome(Status.UNAVAILABLE, cause=Cause.CONNECTION))
+
+    def is_accepting(self) -> bool:
+        return False
+
+    async def close(self) -> None:
+        pass
 
 
 def open_judge(settings: Settings, policy: Policy) -> Judge:

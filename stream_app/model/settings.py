@@ -60,9 +60,6 @@ class Settings(BaseSettings):
     kafka_cert_file: FilePath | None = Field(None, description="A client certificate.")
     kafka_key_file: FilePath | None = Field(None, description="The client certificate's key.")
     partitions: int = Field(12, ge=1, le=10_000, description="Partitions of a newly created turns topic.")
-    home_partitions: int | None = Field(
-        None, ge=1, description="Partitions that sessions are spread over. By default the audit topic's."
-    )
     replication: int | None = Field(
         None, ge=1, description="Replicas of newly created topics. By default one per broker, up to 3."
     )

@@ -173,7 +173,7 @@ def _check_partitions(recorded: int, log: Log) -> None:
     if recorded != log.partitions:
         raise TurnwatchError(
             f"The audit topic had {recorded} partitions and now has {log.partitions}, which would part "
-            f"sessions from their history. Set TURNWATCH_HOME_PARTITIONS={recorded} to go on as before."
+            "sessions from their history. See 'The audit was lost' in state/README.md."
         )
 
 

@@ -1,0 +1,136 @@
+"""The commands and their options. Each imports its own work, so that `--help` stays quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Scores the cumulative risk of an AI conversation on every turn.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can show variables, and so conversation text
+    rich_markup_mode=None,
+)
+audit_app = typer.Typer(help="Check and read the audit.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(audit_app, name="audit")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", help="A TOML policy. Default: TURNWATCH_POLICY.")
+]
+OutFolder = Annotated[
+    Path | None, typer.Option("--out", help="Write one JSONL file for each output topic here.")
+]
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Events or conversations: JSON, JSONL, gzip, or -.")
+]
+Tenant = Annotated[str | None, typer.Option(help="The tenant, if the events name one.")]
+SOURCE_HELP = "An output folder, a data folder, or `kafka`."
+
+
+@app.command()
+def demo(out: OutFolder = None, policy: PolicyFile = None, as_json: AsJson = False) -> None:
+    """Score the bundled example sessions."""
+    from stream_app.cli import score as command
+
+    command.demo(out, policy, as_json)
+
+
+@app.command()
+def score(
+    files: Files,
+    out: OutFolder = None,
+    policy: PolicyFile = None,
+    show: Annotated[int | None, typer.Option(min=0, help="List only this many flagged sessions.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score files turn by turn, from empty state. Exits 1 if a line was bad."""
+    from stream_app.cli import score as command
+
+    raise typer.Exit(command.score(files, out, policy, show, as_json))
+
+
+@app.command()
+def worker(policy: PolicyFile = None) -> None:
+    """Run the stream processor on Kafka and Redis. Creates missing topics. SIGTERM drains it."""
+    from stream_app.cli import worker as command
+
+    command.worker(policy)
+
+
+@app.command()
+def send(files: Files, as_json: AsJson = False) -> None:
+    """Publish files' turns to Kafka, read as `score` reads them. Exits 1 if a line was bad."""
+    from stream_app.cli import stream as command
+
+    raise typer.Exit(command.send(files, as_json))
+
+
+@app.command()
+def tail(
+    from_start: Annotated[bool, typer.Option("--from-start", help="Begin with the oldest action.")] = False,
+    session: Annotated[str | None, typer.Option(help="Show only this session.")] = None,
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many actions.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Watch actions on Kafka."""
+    from stream_app.cli import stream as command
+
+    command.tail(from_start, session, count, as_json)
+
+
+@app.command()
+def erase(
+    sessions: Annotated[list[str] | None, typer.Argument(metavar="[SESSION]...", help="Session ids.")] = None,
+    session: Annotated[list[str] | None, typer.Option(help="A session id, as an option.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Erase every session of this actor.")] = None,
+    tenant: Tenant = None,
+    source: Annotated[
+        str | None, typer.Option(help=f"{SOURCE_HELP} Default: Kafka if set, else TURNWATCH_DATA_DIR.")
+    ] = None,
+    wait_s: Annotated[float, typer.Option("--wait", min=0, help="Seconds to wait for the workers.")] = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Remove sessions' text from the store and the evidence. Restrictions and the audit stay."""
+    from stream_app.cli import erase as command
+
+    named = [*(sessions or ()), *(session or ())]
+    raise typer.Exit(command.erase(named, actor, tenant or None, source, wait_s, as_json))
+
+
+@audit_app.command()
+def verify(source: Annotated[str, typer.Argument(help=SOURCE_HELP)], as_json: AsJson = False) -> None:
+    """Check every signature, chain and checkpoint. Exits 1 on any damage."""
+    from stream_app.cli import audit as command
+
+    raise typer.Exit(command.verify(source, as_json))
+
+
+@audit_app.command()
+def show(
+    session: Annotated[str, typer.Argument(help="The session id.")],
+    source: Annotated[
+        str | None, typer.Option(help=f"{SOURCE_HELP} Default: Kafka if set, else TURNWATCH_DATA_DIR.")
+    ] = None,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell one session's story: its turns, verdicts and actions."""
+    from stream_app.cli import audit as command
+
+    raise typer.Exit(command.show(session, source, tenant or None, as_json))
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from stream_app.cli.terminal import complain
+        from stream_app.model.errors import TurnwatchError
+
+        if not isinstance(error, TurnwatchError):
+            raise
+        complain(str(error))
+        sys.exit(2)

@@ -1,0 +1,66 @@
+"""Sets a command's process up: logs, the event loop and the garbage collector."""
+
+import gc
+import logging
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+import uvloop
+
+from stream_app.audit.keys import Keyring
+from stream_app.judge.choose import AbsentJudge, open_judge
+from stream_app.model.policy import load_policy
+from stream_app.model.settings import Settings
+from stream_app.pipeline.context import Context
+
+T = TypeVar("T")
+
+
+def run(work: Coroutine[Any, Any, T], settings: Settings, *, as_service: bool = False) -> T:
+    _configure_logs(settings, as_service)
+    # Thousands of calls in flight make many long-lived objects, which the default would scan over and over.
+    gc.set_threshold(50_000, 20, 100)
+    return uvloop.run(work)
+
+
+@asynccontextmanager
+async def open_context(
+    settings: Settings, policy_file: Path | None, keyring: Keyring, *, judges: bool = True
+) -> AsyncIterator[Context]:
+    policy = load_policy(policy_file or settings.policy)
+    judge = open_judge(settings, policy) if judges else AbsentJudge()
+    gc.freeze()
+    try:
+        yield Context.of(settings, policy, judge, keyring)
+    finally:
+        await judge.close()
+
+
+def _configure_logs(settings: Settings, as_service: bool) -> None:
+    processors = structlog.processors
+    stamps: list[Any] = [processors.add_log_level, processors.TimeStamper(fmt="iso", utc=True)]
+    renderer: Any = (
+        processors.JSONRenderer()
+        if as_service and not sys.stderr.isatty()
+        else structlog.dev.ConsoleRenderer(colors=False)
+    )
+    quiet = not as_service and settings.log_level == "info"
+    structlog.configure(
+        processors=[*stamps, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger("warning" if quiet else settings.log_level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            processor=renderer,
+            foreign_pre_chain=[*stamps, structlog.stdlib.add_logger_name, processors.format_exc_info],
+        )
+    )
+    # Never lower: at debug level, aiokafka, Faust and the openai SDK log whole records and prompts.
+    handler.setLevel(logging.WARNING if as_service else logging.CRITICAL)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
