@@ -19,6 +19,23 @@ from stream_app.pipeline.context import Context
 
 T = TypeVar("T")
 
+_REPEAT_AFTER_S = 10
+
+
+class _NoRepeats(logging.Filter):
+    """While a broker is away, aiokafka logs the same few lines a hundred times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logged_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = record.pathname, record.lineno
+        if record.created - self._logged_at.get(place, 0) < _REPEAT_AFTER_S:
+            return False
+        self._logged_at[place] = record.created
+        return True
+
 
 def run(work: Coroutine[Any, Any, T], settings: Settings, *, as_service: bool = False) -> T:
     _configure_logs(settings, as_service)
@@ -63,4 +80,5 @@ def _configure_logs(settings: Settings, as_service: bool) -> None:
     )
     # Never lower: at debug level, aiokafka, Faust and the openai SDK log whole records and prompts.
     handler.setLevel(logging.WARNING if as_service else logging.CRITICAL)
+    handler.addFilter(_NoRepeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -174,8 +174,10 @@ class Deployment:
 
     def committed_offsets(self):
         """The group's committed offsets, summed over the partitions."""
+        # A new client, because librdkafka's old one can wait for ever on a coordinator that has restarted.
+        admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})
         request = confluent_kafka.ConsumerGroupTopicPartitions(self.prefix)
-        found = self.admin.list_consumer_group_offsets([request])[self.prefix].result(30)
+        found = admin.list_consumer_group_offsets([request])[self.prefix].result(30)
         return sum(max(0, partition.offset) for partition in found.topic_partitions)
 
     def redis_keys(self):
