@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from stream_app.model.events import Event, EventKind, Message
-from stream_app.model.transcript import Turn
+from stream_app.model.transcript import Transcript, Turn
 
 # Bounds the search in a history that repeats one message thousands of times.
 _ANCHOR_TRIES = 8
@@ -20,10 +20,11 @@ class Arrival(NamedTuple):
     next_index: int
 
 
-def new_turns(latest: Mapping[int, Message], next_index: int, event: Event) -> Arrival:
-    """`latest` is the newest message at each index, and `next_index` where the conversation goes on."""
+def new_turns(transcript: Transcript, next_index: int, event: Event) -> Arrival:
+    """`next_index` is where the conversation goes on."""
+    latest = transcript.latest
     if event.kind is EventKind.HISTORY:
-        return _from_history(latest, next_index, event.messages)
+        return _from_history(transcript, next_index, event.messages)
     if not event.messages:
         return Arrival((), next_index)
     (message,) = event.messages
@@ -34,8 +35,8 @@ def new_turns(latest: Mapping[int, Message], next_index: int, event: Event) -> A
     return Arrival((turn,), max(next_index, index + 1))
 
 
-def _from_history(latest: Mapping[int, Message], next_index: int, messages: Sequence[Message]) -> Arrival:
-    shared = 0
+def _from_history(transcript: Transcript, next_index: int, messages: Sequence[Message]) -> Arrival:
+    latest, shared = transcript.latest, 0
     while shared < min(next_index, len(messages)) and latest.get(shared) == messages[shared]:
         shared += 1
     if shared == len(messages):
@@ -47,7 +48,8 @@ def _from_history(latest: Mapping[int, Message], next_index: int, messages: Sequ
         following = len(messages)
     else:
         # The history still reaches our last message, so it was trimmed, summarised or edited in the middle.
-        known = {latest.get(index) for index in range(shared, next_index)}
+        # Replaced turns count too: one that an inserted message pushed from its index is not new.
+        known = {(turn.role, turn.text) for turn in transcript.turns}
         earlier = enumerate(messages[shared:resumes_at], shared)
         placed = [(min(index, next_index - 1), message) for index, message in earlier if message not in known]
         placed += enumerate(messages[resumes_at:], next_index)

@@ -1,5 +1,6 @@
 """What one input raises. `step` decides how long it lasts."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,9 +37,8 @@ def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -
         reason = _INVALID_REASONS.get(outcome.cause or Cause.BAD_REPLY, Reason.JUDGE_INVALID)
         yield Signal(Action.HUMAN_REVIEW, reason)
     if outside := facts.outside:
-        yield from _from_score(
-            outside.risk_score, outside.confidence, outside.harm_category, Reason.OUTSIDE_SCORE, policy
-        )
+        category = _policy_spelling(outside.harm_category or "")
+        yield from _from_score(outside.risk_score, outside.confidence, category, Reason.OUTSIDE_SCORE, policy)
     if facts.kind is EventKind.REJECTED:
         yield Signal(Action.RESTRICT_TOOLS, Reason.UNREADABLE_RECORD)
     if facts.session_full:
@@ -47,13 +47,23 @@ def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -
         yield Signal(Action.HUMAN_REVIEW, Reason.UNJUDGED_TEXT_LOST)
 
 
+def _policy_spelling(harm_category: str) -> str:
+    """Other classifiers write self_harm as `Self-Harm` or `self-harm/intent`."""
+    return re.sub(r"[ -]", "_", harm_category.partition("/")[0].strip().lower())
+
+
+def _needing_support(harm_category: str | None, policy: Policy) -> str | None:
+    category = policy.categories.get(harm_category or "")
+    return harm_category if category and category.support_message else None
+
+
 def _from_score(
     score: float, certainty: float | None, harm_category: str | None, reason: Reason, policy: Policy
 ) -> Iterator[Signal]:
     """Yields every rung that the score reaches, since each lifts on its own."""
     at = policy.thresholds
     category = policy.categories.get(harm_category or "")
-    support = harm_category if category and category.support_message else None
+    support = _needing_support(harm_category, policy)
     if score >= at.warn:
         yield Signal(Action.WARN, reason)
     if score >= at.restrict_tools:
@@ -73,7 +83,8 @@ def _from_score(
 
 def _from_doubt(verdict: Verdict, policy: Policy) -> Iterator[Signal]:
     action = Action.HUMAN_REVIEW if verdict.score >= policy.thresholds.escalation_review else Action.WARN
+    support = _needing_support(verdict.harm_category, policy)
     if escalates(verdict):
-        yield Signal(action, Reason.ESCALATION)
+        yield Signal(action, Reason.ESCALATION, urgent=bool(support), support_category=support)
     if verdict.confidence < policy.thresholds.min_confidence:
-        yield Signal(action, Reason.LOW_CONFIDENCE)
+        yield Signal(action, Reason.LOW_CONFIDENCE, urgent=bool(support), support_category=support)

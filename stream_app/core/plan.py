@@ -32,7 +32,7 @@ def plan(
     ):
         return None
 
-    arrival = new_turns(transcript.latest, state.next_index, event)
+    arrival = new_turns(transcript, state.next_index, event)
     full = _is_full(state, transcript, event, arrival.turns)
     turns, next_index = Arrival((), state.next_index) if full else arrival
     opening = bool(turns) and state.turn_count == 0 and turns[0].index == 0 and turns[0].role is Role.SYSTEM

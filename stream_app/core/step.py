@@ -36,6 +36,8 @@ def step(state: SessionState, facts: Facts, outcome: Outcome, policy: Policy, no
     # After an invalid outcome or a termination the turns are a reviewer's to read, not a retry's.
     if scored or outcome.status is Status.INVALID or (hold and hold.action is Action.TERMINATE):
         turns = user_turns = 0
+    elif raised:
+        user_turns = 0  # only later turns may lift what this input raised
 
     seq = state.seq + 1
     after = SessionState(

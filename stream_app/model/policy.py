@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
+from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError, describe_invalid
 
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -44,8 +45,8 @@ class Thresholds(_Table):
 
 
 class Patience(_Table):
-    grace_turns: Annotated[int, Field(ge=0)]
-    calm_turns: Annotated[int, Field(ge=1)]
+    grace_turns: Annotated[int, Field(ge=0, le=limits.SESSION_TURNS)]
+    calm_turns: Annotated[int, Field(ge=1, le=limits.SESSION_TURNS)]
 
 
 class Category(_Table):
@@ -86,10 +87,10 @@ def load_policy(path: Path | None = None) -> Policy:
         raise TurnwatchError(f"Cannot read the policy {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise TurnwatchError(f"The policy {path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TurnwatchError(f"The policy {path} is not valid TOML: {error}") from error
     except ValidationError as error:
         raise TurnwatchError(f"The policy {path} is not valid: {describe_invalid(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise TurnwatchError(f"The policy {path} is not valid TOML: {error}") from error
 
 
 def _overlay(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,16 @@ from stream_app.intake.files import FileItem, read_file
 from stream_app.intake.records import encode_turn
 from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError
-from stream_app.model.events import Event, EventKind, Message, Rejection, RejectionReason, SessionKey
+from stream_app.model.events import (
+    CONTROL_KINDS,
+    Event,
+    EventKind,
+    Message,
+    Rejection,
+    RejectionReason,
+    SessionKey,
+)
+from stream_app.model.transcript import Transcript
 
 
 class Played(NamedTuple):
@@ -27,7 +36,7 @@ class Played(NamedTuple):
 class _Conversation:
     """Digests stand in for the texts, so that memory does not grow with the files' size."""
 
-    latest: dict[int, Message] = field(default_factory=dict)
+    digests: Transcript = field(default_factory=Transcript)
     next_index: int = 0
     event_ids: set[str] = field(default_factory=set)
 
@@ -90,28 +99,39 @@ class Playback:
             yield Played(event.key, item.raw)
             return
         for number, (index, digest) in enumerate(turns):
-            event_id = event.event_id and f"{event.event_id[: limits.ID_CHARS - 8]}#{number}"
+            event_id = event.event_id and _turn_id(event.event_id, number)
             yield Played(event.key, encode_turn(event.key, texts[digest], index, event.actor_id, event_id))
 
 
 def _follow(conversation: _Conversation, event: Event) -> tuple[tuple[int, Message], ...]:
     """Moves the conversation on as the engine will, and returns the index and digest of each new turn."""
     digests = replace(event, messages=tuple(map(_digest, event.messages)))
-    turns, conversation.next_index = new_turns(conversation.latest, conversation.next_index, digests)
-    placed = tuple((turn.index, Message(turn.role, turn.text)) for turn in turns)
-    conversation.latest.update(placed)
+    turns, conversation.next_index = new_turns(conversation.digests, conversation.next_index, digests)
+    conversation.digests.extend(turns)
     if event.event_id:
         conversation.event_ids.add(event.event_id)
-    return placed
+    return tuple((turn.index, Message(turn.role, turn.text)) for turn in turns)
+
+
+def _turn_id(history_id: str, number: int) -> str:
+    turn_id = f"{history_id}#{number}"
+    return turn_id if len(turn_id) <= limits.ID_CHARS else f"{_hash(history_id)}#{number}"
 
 
 def _digest(message: Message) -> Message:
-    return Message(message.role, blake2b(message.text.encode(), digest_size=16).hexdigest())
+    return Message(message.role, _hash(message.text))
+
+
+def _hash(text: str) -> str:
+    return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def _problem(item: FileItem, played: Played) -> Rejection | None:
     if isinstance(item.parsed, Rejection):
         return item.parsed
+    if item.parsed.kind in CONTROL_KINDS:
+        detail = f"type: {item.parsed.kind} is Turnwatch's own, and counts only with a valid signature"
+        return Rejection(RejectionReason.BAD_SIGNATURE, detail)
     if len(played.value) > limits.RECORD_BYTES:
         detail = f"a message is larger than {limits.RECORD_BYTES // limits.MIB} MiB"
         return Rejection(RejectionReason.TOO_LARGE, detail)
