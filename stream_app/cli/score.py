@@ -1,6 +1,7 @@
 """`turnwatch score` and `turnwatch demo`."""
 
 import secrets
+import stat
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,7 +27,7 @@ def score(
 ) -> int:
     summary, progress = _play(paths, out, policy_file)
     if as_json:
-        _print_json(summary, progress)
+        _print_json(summary, progress, show)
     else:
         report.print_sessions(summary.flagged()[:show])
         report.print_totals(summary, progress.problem_count, out)
@@ -77,14 +78,19 @@ async def _score_into(
 def _check_paths(paths: list[str], out: Path | None) -> None:
     """Before the output folder is touched, so that a slip does not cost an earlier run's results."""
     replaced = {topic_file(out, topic).resolve() for topic in OUTPUT_TOPICS} if out else set()
-    for path in paths:
-        if path != "-" and not Path(path).exists():
-            raise TurnwatchError(f"There is no file {path}.")
+    for path in (path for path in paths if path != "-"):
+        try:
+            if stat.S_ISDIR(Path(path).stat().st_mode):
+                raise TurnwatchError(f"{path} is a folder. Name the files in it.")
+        except FileNotFoundError:
+            raise TurnwatchError(f"There is no file {path}.") from None
+        except OSError as error:
+            raise TurnwatchError(f"Cannot read {path}: {error.strerror}.") from error
         if Path(path).resolve() in replaced:
             raise TurnwatchError(f"--out would replace the input {path}. Choose another folder.")
 
 
-def _print_json(summary: RunSummary, progress: FileProgress) -> None:
+def _print_json(summary: RunSummary, progress: FileProgress, show: int | None = None) -> None:
     print_json(
         {
             "sessions": len(summary.sessions),
@@ -94,6 +100,6 @@ def _print_json(summary: RunSummary, progress: FileProgress) -> None:
             "judge_failures": summary.judge_failures,
             "bad_inputs": progress.problem_count,
             "problems": progress.problems,
-            "flagged": summary.flagged(),
+            "flagged": summary.flagged()[:show],
         }
     )
