@@ -36,6 +36,7 @@ CREATE INDEX IF NOT EXISTS by_text_expiry ON sessions (text_expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_retry ON sessions (retry_at_ms) WHERE retry_at_ms NOTNULL;
 CREATE INDEX IF NOT EXISTS by_review ON sessions (review_opened_at_ms) WHERE review_opened_at_ms NOTNULL;
 INSERT OR IGNORE INTO partition (id) VALUES (0);
+PRAGMA wal_checkpoint(TRUNCATE);  -- a crash just after an erasure leaves the text in the write-ahead log
 """
 
 _SAVE_SESSION = """
@@ -48,7 +49,7 @@ _SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
 class SqliteStore:
     def __init__(self, path: Path | None) -> None:
         """With no path, the data lives in a temporary file that goes when the store is closed."""
-        self._owner = ""
+        self._path, self._owner = path, ""
         try:
             self._db = sqlite3.connect(path or "")
             self._db.executescript(_SCHEMA)
@@ -128,6 +129,8 @@ class SqliteStore:
                 yield db
         except sqlite3.OperationalError as error:
             raise OutageError(f"SQLite failed: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise TurnwatchError(f"The store {self._path} is damaged: {error}.") from error
 
 
 def _remove_expired(db: sqlite3.Connection) -> None:

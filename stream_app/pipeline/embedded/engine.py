@@ -12,6 +12,7 @@ from stream_app.model.clock import now_ms
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.settings import Settings
 from stream_app.pipeline.context import Context
+from stream_app.pipeline.embedded.expiry import erase_expired_text
 from stream_app.pipeline.embedded.inbox import Accepted, Inbox
 from stream_app.pipeline.embedded.jsonl_log import JsonlLog
 from stream_app.pipeline.inputs import Input, admit
@@ -37,7 +38,7 @@ class Engine:
         live = mode is Mode.LIVE
         if mode is Mode.FRESH_RUN and (folder / STORE_FILE).exists():
             raise TurnwatchError(f"{folder} holds a live engine's data. Choose another folder.")
-        log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
+        self.log = log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
         resources.callback(log.close)
         for name in (STORE_FILE, _INBOX_FILE) if live else ():
             (folder / name).touch(mode=0o600)
@@ -49,7 +50,7 @@ class Engine:
         self._keyring = context.keyring
         self._room = Room(settings)
         self.partition = Partition(log, self.store, context, retries_judge=live)
-        for accepted in self._inbox.unfinished() if self._inbox else ():
+        for accepted in self._inbox.take_unfinished() if self._inbox else ():
             self._start(accepted)
 
     async def submit(
@@ -110,6 +111,8 @@ async def open_engine(
             async with asyncio.TaskGroup() as tasks:
                 serving = tasks.create_task(engine.partition.serve())
                 await engine.partition.opened.wait()
+                if mode is Mode.LIVE:
+                    await erase_expired_text(engine.log, engine.store)
                 yield engine
                 await engine.drain()
                 await engine.partition.close()

@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_app.model.errors import OutageError
+from stream_app.model.errors import OutageError, TurnwatchError
 
 # No write-ahead log and secure deletion, so that a decided input leaves no text behind.
 _SCHEMA = """
@@ -24,14 +24,21 @@ class Accepted(NamedTuple):
 
 class Inbox:
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path)
-        self._db.executescript(_SCHEMA)
+        try:
+            self._db = sqlite3.connect(path)
+            self._db.executescript(_SCHEMA)
+            rows = self._db.execute("SELECT * FROM inputs ORDER BY number").fetchall()
+        except sqlite3.Error as error:
+            raise TurnwatchError(f"Cannot open the inbox {path}: {error}.") from error
+        self._left_over = [Accepted(*row) for row in rows]
 
     def close(self) -> None:
         self._db.close()
 
-    def unfinished(self) -> list[Accepted]:
-        return [Accepted(*row) for row in self._db.execute("SELECT * FROM inputs ORDER BY number")]
+    def take_unfinished(self) -> list[Accepted]:
+        """What the last run accepted and did not decide."""
+        left_over, self._left_over = self._left_over, []
+        return left_over
 
     def accept(self, value: bytes, sent_at_ms: int) -> Accepted:
         """Returns once the input is on disk."""

@@ -34,6 +34,7 @@ class JsonlLog:
         """A durable log syncs each append to disk. `afresh` drops what the folder's files held."""
         self._folder, self._on_input, self._durable = folder, on_input, durable
         self._files: dict[Topic, BinaryIO] = {}
+        self._ends_at_claim: dict[Topic, int] = {}
         try:
             with ExitStack() as opened:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -52,6 +53,7 @@ class JsonlLog:
         with self._disk_errors():
             for file in self._files.values():
                 _drop_torn_line(file)
+            self._ends_at_claim = {topic: self.end_offset(topic) for topic in self._files}
 
     def start_offset(self, topic: Topic) -> int:
         return 0
@@ -61,7 +63,7 @@ class JsonlLog:
 
     async def read(self, topic: Topic, from_offset: int) -> AsyncIterator[list[tuple[int, bytes]]]:
         with self._disk_errors():
-            for run in self._runs(topic, from_offset):
+            for run in self._runs(topic, from_offset, self._ends_at_claim[topic]):
                 # Erasure leaves a padded stub in place of an evidence record.
                 yield [(offset, line.strip()) for offset, line in run if not is_erased_stub(line)]
 
@@ -72,7 +74,7 @@ class JsonlLog:
         for value in lines.pop(Topic.TURNS, ()):
             self._on_input(value)
         for topic, values in lines.items():
-            self._write(topic, self.end_offset(topic), b"\n".join(values) + b"\n")
+            self._write(topic, [(self.end_offset(topic), b"\n".join(values) + b"\n")])
 
     async def erase(self, erasures: Sequence[Erasure]) -> None:
         """Overwrites text where it lies, so that no copy is left behind and no offset moves."""
@@ -83,27 +85,32 @@ class JsonlLog:
             return
         for topic, without_text in _WITHOUT_TEXT.items():
             with self._disk_errors():
-                for run in self._runs(topic, 0):
-                    for offset, line in run:
-                        if (event := _erasable(line, before_seq)) is not None:
-                            stub = orjson.dumps(without_text(event))
-                            self._write(topic, offset, stub.ljust(len(line) - 1))
+                for run in self._runs(topic, 0, self.end_offset(topic)):
+                    stubs = [
+                        (offset, orjson.dumps(without_text(event)).ljust(len(line) - 1))
+                        for offset, line in run
+                        if (event := _erasable(line, before_seq)) is not None
+                    ]
+                    if stubs:
+                        self._write(topic, stubs)
 
-    def _runs(self, topic: Topic, offset: int) -> Iterator[list[tuple[int, bytes]]]:
+    def _runs(self, topic: Topic, offset: int, end: int) -> Iterator[list[tuple[int, bytes]]]:
         with topic_file(self._folder, topic).open("rb") as file:
             file.seek(offset)
-            while lines := file.readlines(MIB):
+            while offset < end and (lines := file.readlines(MIB)):
                 run = []
                 for line in lines:
-                    run.append((offset, line))
+                    if offset < end:
+                        run.append((offset, line))
                     offset += len(line)
                 yield run
 
-    def _write(self, topic: Topic, offset: int, data: bytes) -> None:
+    def _write(self, topic: Topic, pieces: Sequence[tuple[int, bytes]]) -> None:
         file = self._files[topic]
         with self._disk_errors():
-            file.seek(offset)
-            file.write(data)
+            for offset, data in pieces:
+                file.seek(offset)
+                file.write(data)
             file.flush()
             if self._durable:
                 os.fsync(file.fileno())

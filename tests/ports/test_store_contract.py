@@ -1,0 +1,185 @@
+"""What the pipeline relies on in any store."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+from redis.asyncio import Redis
+
+from stream_app.model.errors import OutOfStepError
+from stream_app.model.events import SessionKey
+from stream_app.store.port import Change, Claim, Stored, TextChange
+from stream_app.store.redis import RedisStore
+from stream_app.store.sqlite import SqliteStore
+
+A, B, C = (SessionKey(None, name) for name in "abc")
+HOUR_MS = 3_600_000
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def redis_if_used(request):
+    return request.getfixturevalue("redis_url") if request.param == "redis" else None
+
+
+@pytest.fixture
+async def two_handles(redis_if_used, prefix, tmp_path):
+    """On one partition, as two processes would hold it."""
+    if redis_if_used:
+        async with Redis.from_url(redis_if_used, protocol=2) as client:
+            yield RedisStore(client, prefix, 0), RedisStore(client, prefix, 0)
+    else:
+        with closing(SqliteStore(tmp_path / "db")) as first, closing(SqliteStore(tmp_path / "db")) as second:
+            yield first, second
+
+
+@pytest.fixture
+async def store(two_handles):
+    assert await two_handles[0].claim() == Claim(None, None)
+    return two_handles[0]
+
+
+@pytest.fixture
+def successor(two_handles):
+    return two_handles[1]
+
+
+def change(key, seq, **fields):
+    return Change(key, seq, b"control %d" % seq, f"mark {seq}", **{"text": b"text %d" % seq} | fields)
+
+
+async def apply(store, *changes):
+    await store.apply(changes, clear_pending=False)
+
+
+async def load(store, key):
+    (found,) = await store.load([key])
+    return found and found._replace(input_marks=sorted(found.input_marks))
+
+
+async def test_a_session_has_its_last_control_record_every_mark_and_its_texts_in_order(store):
+    await apply(store, change(A, 9), change(A, 10, text=b""))
+    await apply(store, change(A, 100))
+    expected = Stored(b"control 100", ["mark 10", "mark 100", "mark 9"], [b"text 9", b"text 100"])
+    assert await load(store, A) == expected
+
+
+async def test_answers_line_up_with_the_keys_asked_for(store):
+    await apply(store, change(A, 1), change(C, 2))
+    assert await store.controls([C, B, A]) == [b"control 2", None, b"control 1"]
+    assert [found and found.texts for found in await store.load([C, B, A])] == [
+        [b"text 2"],
+        None,
+        [b"text 1"],
+    ]
+    assert (await store.load([]), await store.controls([])) == ([], [])
+
+
+async def test_applying_a_batch_twice_is_the_same_as_once(store):
+    batch = [change(A, 1, actor_id="ann"), change(A, 2, retry_at_ms=5, review_opened_at_ms=5)]
+    await apply(store, *batch)
+    once = await load(store, A)
+    await apply(store, *batch)
+    assert await load(store, A) == once
+    assert (await store.due(9, 9), await store.open_reviews(9)) == ([(A, 5)], [A])
+    assert await store.sessions_of(None, "ann") == [A]
+
+
+async def test_odd_names_stay_apart_and_odd_text_stays_whole(store):
+    pairs = [(None, "a:b"), ("a", "b"), ("null", "a:b"), ("a:", "b"), ("a", ":b"), (None, '{x}"\\/\0 語😀*')]
+    keys = [SessionKey(*pair) for pair in pairs]
+    texts = [repr(key).encode() + b'\0\n"\\/' for key in keys]
+    await apply(store, *(change(key, 1, text=texts[n], review_opened_at_ms=n) for n, key in enumerate(keys)))
+    assert [found.texts for found in await store.load(keys)] == [[text] for text in texts]
+    assert await store.open_reviews(9) == keys
+
+
+async def test_dropping_text_keeps_the_marks_unless_they_are_dropped_too(store):
+    await apply(store, change(A, 1), change(B, 1), change(A, 2, text=b"", drop_text=True))
+    assert await load(store, A) == Stored(b"control 2", ["mark 1", "mark 2"], [])
+    await apply(store, change(A, 3), change(A, 4, drop_text=True, drop_marks=True))
+    assert await load(store, A) == Stored(b"control 4", ["mark 4"], [b"text 4"])
+    assert (await load(store, B)).texts == [b"text 1"]
+
+
+async def test_restored_text_takes_its_place_by_seq(store):
+    await apply(store, change(A, 2))
+    await store.restore_text([TextChange(A, 1, b"text 1", None), TextChange(A, 2, b"text 2", None)])
+    assert (await load(store, A)).texts == [b"text 1", b"text 2"]
+
+
+async def test_timers_come_due_earliest_first_and_follow_the_last_change(store):
+    at = 1_800_000_000_000
+    await apply(store, *(change(key, 1, retry_at_ms=at + wait) for key, wait in ((A, 2), (B, 1), (C, 3))))
+    assert await store.due(at + 2, 9) == [(B, at + 1), (A, at + 2)]
+    assert await store.due(at + 9, 1) == [(B, at + 1)]
+    await apply(store, change(B, 2), change(A, 2, retry_at_ms=at + 10))
+    assert await store.due(at + 9, 9) == [(C, at + 3)]
+
+
+async def test_reviews_are_listed_oldest_first_until_they_close(store):
+    await apply(store, *(change(key, 1, review_opened_at_ms=at) for key, at in ((A, 3), (B, 1), (C, 2))))
+    assert await store.open_reviews(2) == [B, C]
+    await apply(store, change(B, 2))
+    assert await store.open_reviews(9) == [C, A]
+
+
+async def test_an_actor_is_found_in_every_session_that_named_them_within_a_tenant(store):
+    elsewhere = SessionKey("acme", "a")
+    await apply(store, *(change(key, 1, actor_id="ann") for key in (A, B, elsewhere)))
+    await apply(store, change(B, 2, actor_id="bob"))
+    assert sorted(await store.sessions_of(None, "ann")) == [A, B]
+    assert (await store.sessions_of("acme", "ann"), await store.sessions_of("acme", "bob")) == (
+        [elsewhere],
+        [],
+    )
+
+
+async def test_text_and_sessions_expire_separately_unless_a_later_change_keeps_them(store):
+    await apply(store, change(C, 1, keep_ms=300, keep_text_ms=300), change(C, 2))
+    await apply(
+        store, change(A, 1, keep_ms=HOUR_MS, keep_text_ms=1), change(B, 1, keep_ms=301, keep_text_ms=1)
+    )
+    async with asyncio.timeout(60):
+        while await load(store, B):
+            await asyncio.sleep(0.05)
+    assert await load(store, A) == Stored(b"control 1", ["mark 1"], [])
+    assert await load(store, C) == Stored(b"control 2", ["mark 1", "mark 2"], [b"text 1", b"text 2"])
+    await apply(store, change(B, 5))
+    assert await load(store, B) == Stored(b"control 5", ["mark 5"], [b"text 5"])
+
+
+@pytest.mark.parametrize(("clear_pending", "pending"), [(False, b"batch\n\xff"), (True, None)])
+async def test_the_next_owner_finds_the_bookmark_and_any_uncleared_batch(
+    store, successor, clear_pending, pending
+):
+    await store.set_bookmark(b"bookmark")
+    await store.reserve(b"batch\n\xff")
+    await store.apply([change(A, 1)], clear_pending=clear_pending)
+    assert (await successor.bookmark(), await successor.controls([A])) == (b"bookmark", [b"control 1"])
+    assert await successor.claim() == Claim(b"bookmark", pending)
+
+
+GUARDED = {
+    "load": lambda store: store.load([A]),
+    "due": lambda store: store.due(0, 1),
+    "reserve": lambda store: store.reserve(b"late"),
+    "apply": lambda store: store.apply([change(A, 2)], clear_pending=True),
+    "restore_text": lambda store: store.restore_text([TextChange(A, 2, b"late", None)]),
+    "set_bookmark": lambda store: store.set_bookmark(b"late"),
+}
+
+
+@pytest.mark.parametrize("operation", GUARDED)
+async def test_a_replaced_owner_is_refused_and_changes_nothing(store, successor, operation):
+    await apply(store, change(A, 1))
+    await store.reserve(b"batch")
+    await successor.claim()
+    with pytest.raises(OutOfStepError):
+        await GUARDED[operation](store)
+    assert await store.claim() == Claim(None, b"batch")
+    assert await load(store, A) == Stored(b"control 1", ["mark 1"], [b"text 1"])
+
+
+async def test_nobody_writes_without_a_claim(two_handles):
+    with pytest.raises(OutOfStepError):
+        await apply(two_handles[0], change(A, 1))
