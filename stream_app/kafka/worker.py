@@ -20,6 +20,7 @@ from stream_app.model.outbound import Topic
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.partition import Partition
 from stream_app.pipeline.room import Room
+from stream_app.pipeline.tasks import end_tasks
 from stream_app.store.redis import RedisStore, connect_redis, refuse_eviction
 
 logger = structlog.get_logger()
@@ -101,9 +102,7 @@ class Worker:
     async def revoked(self) -> None:
         assignments, running = self._assignments, self._running
         self._assignments, self._running = {}, []
-        for task in running:
-            task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
+        await end_tasks(running)
         for assignment in assignments.values():
             assignment.abandon()
         await self._commit(assignments)

@@ -23,6 +23,7 @@ from stream_app.pipeline.ledger import Ledger
 from stream_app.pipeline.log import Log
 from stream_app.pipeline.sessions import Session
 from stream_app.pipeline.sweeper import Sweeper
+from stream_app.pipeline.tasks import end_tasks
 from stream_app.store.port import Store, Stored
 
 logger = structlog.get_logger()
@@ -60,10 +61,13 @@ class Partition:
 
     async def serve_through_outages(self) -> NoReturn:
         while True:
+            term = asyncio.create_task(self.serve())
             try:
-                await self.serve()
+                await asyncio.shield(term)
             except (OutageError, OutOfStepError) as error:
                 logger.warning("partition_interrupted", partition=self._log.partition, cause=str(error))
+            finally:
+                await end_tasks([term])
             await asyncio.sleep(_PAUSE_BETWEEN_TERMS_S)
 
     async def serve(self) -> None:
