@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, NoReturn
 
 import structlog
 from aiokafka import ConsumerRecord
@@ -51,14 +51,11 @@ class Assignment:
         self._strays = Batcher(self._forward)
         self._sizes: dict[int, int] = {}  # of unfinished records, by ticket
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._strays.run())
-            if self.partition:
-                tasks.create_task(self.partition.serve_through_outages())
+    def jobs(self) -> list[Callable[[], Awaitable[NoReturn]]]:
+        return [self._strays.run, *([self.partition.serve_through_outages] if self.partition else [])]
 
     def abandon(self) -> None:
-        """Call once `run` has ended. The unfinished records go to the partition's next owner."""
+        """Call once its jobs have ended. The unfinished records go to the partition's next owner."""
         while self._sizes:
             self._room.leave(self._sizes.popitem()[1])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -20,7 +21,7 @@ from stream_app.model.outbound import Topic
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.partition import Partition
 from stream_app.pipeline.room import Room
-from stream_app.pipeline.tasks import end_tasks
+from stream_app.pipeline.tasks import Crew
 from stream_app.store.redis import RedisStore, connect_redis, refuse_eviction
 
 logger = structlog.get_logger()
@@ -55,16 +56,14 @@ class Worker:
         self._redis, self._context = redis, context
         self._room = Room(cluster.settings)
         self._assignments: dict[int, Assignment] = {}
-        self._running: list[asyncio.Task[None]] = []
+        self._crew = Crew()
         self._committed: dict[int, int] = {}
         self._draining = False
         self._failed: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._app, self._consumer = faust_app(cluster, self, scratch)
 
     async def run(self, stop: asyncio.Event) -> None:
-        chores = [asyncio.create_task(self._consume()), asyncio.create_task(self._keep_committing())]
-        for chore in chores:
-            chore.add_done_callback(self._note_failure)
+        chores = [asyncio.create_task(self._watch(job)) for job in (self._consume, self._keep_committing)]
         stopping: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([stopping, self._failed], return_when=asyncio.FIRST_COMPLETED)
@@ -95,14 +94,13 @@ class Worker:
                 number, partition, self._layout, self._publisher, self._room, self._context
             )
             self._assignments[number] = assignment
-            self._running.append(asyncio.create_task(assignment.run()))
-            self._running[-1].add_done_callback(self._note_failure)
+            for job in assignment.jobs():
+                self._crew.start(self._watch(job))
         logger.info("partitions_assigned", partitions=sorted(partitions))
 
     async def revoked(self) -> None:
-        assignments, running = self._assignments, self._running
-        self._assignments, self._running = {}, []
-        await end_tasks(running)
+        assignments, self._assignments = self._assignments, {}
+        await self._crew.end()
         for assignment in assignments.values():
             assignment.abandon()
         await self._commit(assignments)
@@ -146,9 +144,9 @@ class Worker:
         with suppress(TimeoutError, OutageError, OutOfStepError):
             await asyncio.wait_for(asyncio.gather(*closing), _CLOSE_TIMEOUT_S)
 
-    def _note_failure(self, task: asyncio.Task[None]) -> None:
-        failure = None if task.cancelled() else task.exception()
-        while isinstance(failure, ExceptionGroup):
-            failure = failure.exceptions[0]
-        if failure and not self._failed.done():
-            self._failed.set_result(failure)
+    async def _watch(self, job: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await job()
+        except Exception as failure:
+            if not self._failed.done():
+                self._failed.set_result(failure)

@@ -23,7 +23,7 @@ from stream_app.pipeline.ledger import Ledger
 from stream_app.pipeline.log import Log
 from stream_app.pipeline.sessions import Session
 from stream_app.pipeline.sweeper import Sweeper
-from stream_app.pipeline.tasks import end_tasks
+from stream_app.pipeline.tasks import Crew
 from stream_app.store.port import Store, Stored
 
 logger = structlog.get_logger()
@@ -34,7 +34,7 @@ _PAUSE_BETWEEN_TERMS_S = 1.5
 
 @dataclass(frozen=True)
 class _Term:
-    tasks: asyncio.TaskGroup
+    crew: Crew
     ledger: Ledger
     sweeper: Sweeper
     loads: Batcher[SessionKey, Stored | None]
@@ -56,56 +56,43 @@ class Partition:
         if lane is None:
             lane = self._lanes[key] = Lane()
             if self._term:
-                self._start_lane(self._term, key, lane)
+                self._term.crew.start(self._work_through(self._term, key, lane))
         lane.add(item)
 
     async def serve_through_outages(self) -> NoReturn:
         while True:
-            term = asyncio.create_task(self.serve())
             try:
-                await asyncio.shield(term)
+                await self.serve()
             except (OutageError, OutOfStepError) as error:
                 logger.warning("partition_interrupted", partition=self._log.partition, cause=str(error))
-            finally:
-                await end_tasks([term])
             await asyncio.sleep(_PAUSE_BETWEEN_TERMS_S)
 
-    async def serve(self) -> None:
+    async def serve(self) -> NoReturn:
         """Runs one term, and raises what ended it."""
         ledger = await Ledger.open(self._log, self._store, self._context)
         sweeper = Sweeper(self._log, self._store, self._context)
+        term = _Term(Crew(), ledger, sweeper, Batcher(self._store.load), Batcher(ledger.commit), object())
         try:
-            async with asyncio.TaskGroup() as tasks:
-                term = _Term(
-                    tasks, ledger, sweeper, Batcher(self._store.load), Batcher(ledger.commit), object()
-                )
-                tasks.create_task(term.loads.run())
-                tasks.create_task(term.commits.run())
-                tasks.create_task(ledger.keep_checkpointing())
-                if self._retries_judge:
-                    tasks.create_task(sweeper.run())
-                for key, lane in self._lanes.items():
-                    self._start_lane(term, key, lane)
-                self._term = term
-                self.opened.set()
-                logger.debug("partition_opened", partition=self._log.partition)
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            term.crew.start(term.loads.run())
+            term.crew.start(term.commits.run())
+            term.crew.start(ledger.keep_checkpointing())
+            if self._retries_judge:
+                term.crew.start(sweeper.run())
+            for key, lane in self._lanes.items():
+                term.crew.start(self._work_through(term, key, lane))
+            self._term = term
+            self.opened.set()
+            logger.debug("partition_opened", partition=self._log.partition)
+            await term.crew.until_failure()
         finally:
             self._term = None
             self.opened.clear()
+            await term.crew.end()
 
     async def close(self) -> None:
         """Ends the audit with a checkpoint. Nothing is committed after it, so cancel `serve` next."""
         if self._term:
             await self._term.ledger.close()
-
-    def _start_lane(self, term: _Term, key: SessionKey | None, lane: Lane) -> None:
-        work = self._work_through(term, key, lane)
-        try:
-            term.tasks.create_task(work)
-        except RuntimeError:  # the term is ending, and the next one starts this lane
-            work.close()
 
     async def _work_through(self, term: _Term, key: SessionKey | None, lane: Lane) -> None:
         session = await self._session(term, key) if key else None

@@ -1,8 +1,9 @@
 """The production store. state/README.md gives the key layout."""
 
+import asyncio
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from importlib import resources
 from typing import Any
 
@@ -16,12 +17,16 @@ from stream_app.model.settings import Settings
 from stream_app.store.port import Change, Claim, Stored, TextChange, decode_key, encode_name
 
 _SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
+_TIMEOUT_S = 10
 
 
-@contextmanager
-def _translated_errors() -> Iterator[None]:
+@asynccontextmanager
+async def _translated_errors() -> AsyncIterator[None]:
     try:
-        yield
+        async with asyncio.timeout(_TIMEOUT_S):
+            yield
+    except TimeoutError:
+        raise OutageError(f"Redis (TURNWATCH_REDIS_URL) did not answer in {_TIMEOUT_S} s.") from None
     except (RedisError, OSError) as error:
         if isinstance(error, ResponseError) and "OUTOFSTEP" in str(error):
             raise OutOfStepError("Redis lost data, or another worker claimed the partition.") from None
@@ -33,12 +38,14 @@ async def connect_redis(settings: Settings) -> Redis:
         raise TurnwatchError("TURNWATCH_REDIS_URL is not set. `make services` starts a local Redis.")
     try:
         # The default pool raises when it runs out of connections. This one waits, and neither retries.
-        pool = BlockingConnectionPool.from_url(settings.redis_url.get_secret_value(), protocol=2)
+        # Its own timeout would cost a task for each command, and can swallow a cancel.
+        url = settings.redis_url.get_secret_value()
+        pool = BlockingConnectionPool.from_url(url, protocol=2, socket_timeout=None)
     except ValueError:
         raise TurnwatchError("Bad setting. TURNWATCH_REDIS_URL is not a valid Redis URL.") from None
     client = Redis.from_pool(pool)
     try:
-        with _translated_errors():
+        async with _translated_errors():
             await client.ping()
     except OutageError:
         await client.aclose()
@@ -48,7 +55,7 @@ async def connect_redis(settings: Settings) -> Redis:
 
 async def refuse_eviction(client: Redis) -> None:
     """An evicted session looks like a new one, so eviction would lift restrictions unnoticed."""
-    with _translated_errors():
+    async with _translated_errors():
         try:
             memory = await client.info("memory")
         except ResponseError:  # an ACL hides it
@@ -143,13 +150,13 @@ class RedisStore:
         return self._stem + b"actor:" + encode_name(tenant, actor_id)
 
     async def _run(self, operation: str, *arguments: bytes | int, keys: Sequence[bytes] = ()) -> Any:
-        with _translated_errors():
+        async with _translated_errors():
             return await self._script(
                 [*self._shared_keys, *keys], [operation, self._owner, self._writes, *arguments]
             )
 
     async def _command(self, *words: str | bytes | int) -> Any:
-        with _translated_errors():
+        async with _translated_errors():
             return await self._client.execute_command(*words)  # type: ignore[no-untyped-call]
 
 

@@ -1,16 +1,37 @@
 import asyncio
 from contextlib import suppress
 
-from stream_app.pipeline.tasks import end_tasks
+import pytest
+
+from stream_app.pipeline.tasks import Crew
 
 
-async def test_a_task_that_swallows_a_cancel_is_still_ended():
-    async def stubborn():
+async def swallow_one_cancel(ended):
+    try:
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
         await asyncio.Event().wait()
+    finally:
+        ended.append(True)
 
-    task = asyncio.create_task(stubborn())
-    await asyncio.sleep(0)
-    await end_tasks([task])
-    assert task.cancelled()
+
+async def test_a_cancel_during_a_failure_is_kept_and_a_stubborn_task_still_ends():
+    ended, failed = [], asyncio.Event()
+
+    async def fail():
+        raise LookupError
+
+    async def term():
+        crew = Crew()
+        crew.start(swallow_one_cancel(ended))
+        crew.start(fail())
+        with pytest.raises(LookupError):
+            await crew.until_failure()
+        failed.set()
+        await crew.end()
+
+    running = asyncio.create_task(term())
+    await failed.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    assert running.cancelled() and ended == [True]
