@@ -5,6 +5,7 @@ import pytest
 
 from stream_app.model import limits
 from stream_app.model.events import SessionKey
+from tests.cli.in_process import run_turnwatch
 from tests.embedded.live import actions, files_holding, ladder, live_engine, run_live, send, shift_clock
 from tests.support.commands import turn
 from tests.support.deployment import wait_until
@@ -72,15 +73,33 @@ async def test_text_expires_first_so_waiting_does_not_clean_a_session(folder, ju
     assert "store.sqlite" not in files_holding(folder, "Old words")
 
 
-async def test_an_idle_session_expires_from_every_file_and_its_seq_still_rises(folder, monkeypatch):
-    await run_live(folder, turn("idle", "Old words, risk=0.75"), turn("back", "Old words, risk=0.75"))
+async def test_a_session_that_expired_starts_afresh_and_its_seq_still_rises(folder, monkeypatch):
     async with live_engine(folder) as engine:
+        await send(engine, turn("s", "risk=0.75"))
         shift_clock(monkeypatch, days=31)
-        await send(engine, turn("back", "New words"))
-    await run_live(folder)
-    assert ladder(folder, "back") == ["restrict_tools", "continue"]
+        await send(engine, turn("s"))
+    assert ladder(folder, "s") == ["restrict_tools", "continue"]
+
+
+def test_an_expired_sessions_text_leaves_every_file_and_is_erased_only_once(folder, monkeypatch):
+    asyncio.run(run_live(folder, turn("idle", "Old words"), turn("refused", "Old words", "robot")))
+    shift_clock(monkeypatch, days=20)
+    asyncio.run(run_live(folder, turn("recent", "New words")))
+    shift_clock(monkeypatch, days=31)
+    asyncio.run(run_live(folder))
     assert not files_holding(folder, "Old words")
     assert "evidence.jsonl" in files_holding(folder, "New words")
+    shift_clock(monkeypatch, days=100)
+    asyncio.run(run_live(folder))
+    assert [len(ladder(folder, name)) for name in ("idle", "refused", "recent")] == [2, 2, 2]
+
+
+@pytest.mark.xfail(strict=True, reason="verify overlooks an erasure that is a session's first decision")
+def test_the_audit_still_verifies_after_text_has_expired(folder, monkeypatch):
+    asyncio.run(run_live(folder, turn("idle")))
+    shift_clock(monkeypatch, days=31)
+    asyncio.run(run_live(folder))
+    run_turnwatch("audit", "verify", folder)
 
 
 async def test_reviews_and_terminations_do_not_expire_and_keep_their_text(folder, judge, monkeypatch):

@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from stream_app.audit.codec import read_audit
 from stream_app.audit.keys import Keyring
 from stream_app.model.events import EventKind, SessionKey
 from stream_app.pipeline.embedded.engine import Mode
@@ -56,9 +55,8 @@ def test_erasure_leaves_no_byte_of_the_text_and_restrictions_stay(filled, whom):
     assert files_holding(filled, "Other words") == others_before
     assert (ladder(filled, "a"), ladder(filled, "b")) == (["restrict_tools"] * 4, ["terminate"] * 3)
     assert all(read_jsonl(path) for path in filled.glob("*.jsonl"))
-    audit = (filled / "audit.jsonl").read_bytes()
-    assert audit.startswith(audit_before)
-    assert [read_audit(line, Keyring(SECRET)) for line in audit.splitlines()][-1][0].occasion == "closing"
+    assert (filled / "audit.jsonl").read_bytes().startswith(audit_before)
+    run_turnwatch("audit", "verify", filled)
 
 
 def test_a_name_that_matches_nothing_is_reported_and_erases_nothing(filled):

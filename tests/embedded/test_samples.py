@@ -80,7 +80,7 @@ async def carry_on(folder, judge, days_later):
 
     after = actions(folder)
     assert {name: after[name][-1]["action"] for name in expected} == expected
-    assert len(after["quiet"]) == len(before["quiet"]) + 1
+    assert len(after["quiet"]) == len(before["quiet"]) + 1 + (days_later > 30)  # expiry is a decision too
     assert [action["seq"] for action in after["in-flight"]] == [1, 2, 3]
     assert not files_holding(folder, "Judged before the crash")
     seen = {r.turns[-1]["text"]: [shown["text"] for shown in r.turns[:-1]] for r in judge.requests}

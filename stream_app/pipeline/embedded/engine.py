@@ -10,12 +10,13 @@ from pathlib import Path
 from stream_app.audit.codec import Entry
 from stream_app.model.clock import now_ms
 from stream_app.model.errors import TurnwatchError
+from stream_app.model.events import EventKind
 from stream_app.model.settings import Settings
 from stream_app.pipeline.context import Context
-from stream_app.pipeline.embedded.expiry import erase_expired_text
+from stream_app.pipeline.embedded.expiry import expired_among, sessions_with_text
 from stream_app.pipeline.embedded.inbox import Accepted, Inbox
 from stream_app.pipeline.embedded.jsonl_log import JsonlLog
-from stream_app.pipeline.inputs import Input, admit
+from stream_app.pipeline.inputs import Input, admit, control_record
 from stream_app.pipeline.partition import Partition
 from stream_app.pipeline.room import Room
 from stream_app.store.port import Store
@@ -38,7 +39,7 @@ class Engine:
         live = mode is Mode.LIVE
         if mode is Mode.FRESH_RUN and (folder / STORE_FILE).exists():
             raise TurnwatchError(f"{folder} holds a live engine's data. Choose another folder.")
-        self.log = log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
+        self._log = log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
         resources.callback(log.close)
         for name in (STORE_FILE, _INBOX_FILE) if live else ():
             (folder / name).touch(mode=0o600)
@@ -67,6 +68,13 @@ class Engine:
 
     async def drain(self) -> None:
         await self._room.is_empty.wait()
+
+    async def erase_expired_text(self) -> None:
+        """Nobody can ask for it once the store has forgotten its session. The audit shows an erasure."""
+        if expired := await expired_among(await sessions_with_text(self._log), self.store):
+            await self.drain()  # an input left over from the last run can bring a session back
+            for key in await expired_among(expired, self.store):
+                await self.submit(control_record(EventKind.ERASE, key, "expired", self._keyring).value)
 
     def _accept(self, value: bytes) -> None:
         self._start(self._store_input(value))
@@ -112,7 +120,7 @@ async def open_engine(
                 serving = tasks.create_task(engine.partition.serve())
                 await engine.partition.opened.wait()
                 if mode is Mode.LIVE:
-                    await erase_expired_text(engine.log, engine.store)
+                    await engine.erase_expired_text()
                 yield engine
                 await engine.drain()
                 await engine.partition.close()
