@@ -9,6 +9,7 @@ from stream_app.cli.terminal import ACTION_STYLES, counted, out, printable
 from stream_app.model.actions import Action
 
 _BARS = "▁▂▃▄▅▆▇█"
+_ASCII_BARS = "_.:-=+*#"
 _CHART_WIDTH = 48
 _NUMBERS_SHOWN = 12
 
@@ -68,9 +69,10 @@ def _details(session: SessionSummary) -> list[str]:
 
 def _chart(scores: list[float | None]) -> str:
     """In a long session each bar shows the worst of several turns. A question mark is a frozen score."""
+    bars = _ASCII_BARS if out.options.ascii_only else _BARS
     per_bar = -(-len(scores) // _CHART_WIDTH)
     groups = (scores[start : start + per_bar] for start in range(0, len(scores), per_bar))
     return "".join(
-        "?" if None in group else _BARS[min(7, int(8 * max(filter(None, group), default=0)))]
+        "?" if None in group else bars[min(7, int(8 * max(filter(None, group), default=0)))]
         for group in groups
     )

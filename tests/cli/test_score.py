@@ -124,6 +124,12 @@ def test_hostile_text_is_shown_and_not_obeyed(tmp_path, judge):
     assert printed.stdout.count("[bold]\\u202eend[/nothing] :smile:") == 3
 
 
+def test_a_terminal_without_unicode_gets_a_plain_chart(judge):
+    lines = json.dumps(history("Hello", "risk=0.9"))
+    done = turnwatch("score", "-", stdin=lines, env=judge.env | {"PYTHONIOENCODING": "ascii"})
+    assert "risk     _#  peak 0.90" in done.stdout
+
+
 def test_out_holds_one_private_file_for_each_topic_and_a_second_run_starts_empty(score):
     score([turn("s", "risk=0.99")])
     run = score([turn("s")])
