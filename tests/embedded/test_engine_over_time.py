@@ -54,7 +54,9 @@ async def test_a_flood_restricts_only_its_session_and_one_verdict_reads_all_of_i
     await run_live(folder, *(turn("flood", text) for text in flood), turn("other"))
     *unjudged, last = actions(folder)["flood"]
     assert {(action["action"], *action["reasons"]) for action in unjudged} == {("restrict_tools", "flood")}
-    assert (last["action"], last["seq"], ladder(folder, "other")) == ("continue", len(flood), ["continue"])
+    # On a slow machine the retry timer joins the queue, and the verdict comes with it instead.
+    assert (last["action"], last["turn_index"]) == ("continue", len(flood) - 1)
+    assert ladder(folder, "other") == ["continue"]
     assert sorted(map(texts, judge.requests), key=len) == [["hello"], flood]
 
 
