@@ -101,7 +101,7 @@ def test_a_broker_that_dies_with_turns_in_flight_loses_none(own_kafka, redis_url
 
 
 @pytest.mark.parametrize("loss", ["secret", "audit"])
-def test_a_worker_that_cannot_read_its_history_refuses_to_start(deployment, loss):
+def test_a_worker_that_cannot_read_its_history_refuses_to_start(deployment, judge, loss):
     worker = deployment.start_worker().ready()
     open_sessions(deployment)
     assert worker.stop() == 0
@@ -114,3 +114,9 @@ def test_a_worker_that_cannot_read_its_history_refuses_to_start(deployment, loss
             deletion.result(30)
         wait_until(lambda: not deployment.partitions("audit"))
         assert "The audit was lost" in deployment.run("worker", expect=2).stderr
+
+        # The runbook's way out.
+        deployment.redis.delete(*(key for key in deployment.redis_keys() if key.endswith(b":meta")))
+        deployment.start_worker()
+        deployment.produce(FOLLOW_UP)
+        assert_nothing_was_forgotten(deployment, judge)
