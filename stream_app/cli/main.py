@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its own work, so that `--help` stays quick."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -124,6 +125,8 @@ def show(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
     try:
         app()
     except Exception as error:

@@ -7,8 +7,6 @@ import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 from stream_app.intake.splitting import CHUNK_CHARS
@@ -28,7 +26,9 @@ class Source:
 
     def chunks(self) -> Iterator[str]:
         try:
-            with nullcontext(sys.stdin.buffer) if self._path == "-" else Path(self._path).open("rb") as file:
+            # Not sys.stdin.buffer: Python aborts at exit if a thread is still waiting inside that.
+            piped = self._path == "-"
+            with open(sys.stdin.fileno() if piped else self._path, "rb", 0, closefd=not piped) as file:
                 raw = io.BufferedReader(_Counted(file, self._on_bytes), CHUNK_CHARS)
                 zipped = raw.peek(1).startswith(_GZIP_FIRST_BYTE)
                 yield from filter(None, _decode(gzip.GzipFile(fileobj=raw) if zipped else raw))
@@ -65,7 +65,7 @@ class _Counted(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._file.read1(len(buffer))
+        data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         if data and self._on_bytes:
             self._on_bytes(len(data))

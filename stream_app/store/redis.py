@@ -136,7 +136,7 @@ class RedisStore:
         return list(await self._command("MGET", *control_keys)) if keys else []
 
     async def open_reviews(self, limit: int) -> list[SessionKey]:
-        names = await self._command("ZRANGE", self._stem + b"reviews", 0, limit - 1)
+        names = await self._command("ZRANGE", self._stem + b"reviews", 0, limit - 1) if limit else []
         return [decode_key(name) for name in names]
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
