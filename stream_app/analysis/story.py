@@ -1,7 +1,8 @@
 """One session's decisions, each with whatever is left of its evidence."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import orjson
@@ -32,9 +33,9 @@ class Story:
 
 
 async def read_story(partition: RecordedPartition, key: SessionKey, keyring: Keyring) -> Story:
-    story, mention = Story(key), b'"session_id":' + orjson.dumps(key.session_id)
+    story, partition = Story(key), _narrowed(partition, key.session_id)
     by_mac: dict[str, Scene] = {}
-    async for item in audit_records(partition, keyring, containing=mention):
+    async for item in audit_records(partition, keyring):
         if isinstance(item, Valid) and isinstance(item.record, DecisionRecord):
             if item.record.key == key:
                 by_mac.setdefault(item.record.evidence_mac, Scene(item.record, item.data))
@@ -48,18 +49,32 @@ async def read_story(partition: RecordedPartition, key: SessionKey, keyring: Key
             if isinstance(value, Removal):
                 if value.key == key:
                     removed.add(value.seq)
-            elif mention in value:
+            else:
                 with suppress(BadSealError, ValueError):  # the check below reports it
                     evidence, mac = read_evidence(value, keyring)
                     if mac in by_mac:
                         by_mac[mac].evidence, by_mac[mac].text = evidence, "present"
     _withhold_erased_text(story.scenes, removed)
 
-    # Only the checkpoints can show that a session's end is missing, so the whole partition is checked.
     verification = Verification(keyring)
-    await verification.check(partition)
+    await verification.check(partition, key.session_id)
     story.findings = [each for each in verification.findings if each.any_session or key in each.sessions]
     return story
+
+
+def _narrowed(partition: RecordedPartition, session_id: str) -> RecordedPartition:
+    """Skips other sessions unparsed. The checkpoints stay: only they can show that the end is missing."""
+    mention = b'"session_id":' + orjson.dumps(session_id)
+
+    async def audit() -> AsyncIterator[list[tuple[int, bytes]]]:
+        async for run in partition.audit():
+            yield [(at, data) for at, data in run if mention in data or b'"type":"checkpoint"' in data]
+
+    async def evidence() -> AsyncIterator[list[tuple[int, bytes | Removal]]]:
+        async for run in partition.evidence():
+            yield [(at, item) for at, item in run if isinstance(item, Removal) or mention in item]
+
+    return replace(partition, audit=audit, evidence=evidence)
 
 
 def _withhold_erased_text(scenes: list[Scene], removed: set[int]) -> None:

@@ -36,8 +36,9 @@ class Verification:
         self._partitions_read = 0
         self._partitions_written = 0
 
-    async def check(self, partition: RecordedPartition) -> None:
-        links = Links()
+    async def check(self, partition: RecordedPartition, only_session_id: str | None = None) -> None:
+        """With a session id, `partition` need hold only that session's records and the checkpoints."""
+        links = Links(only_session_id)
         async for item in audit_records(partition, self._keyring):
             links.read(item)
         evidence = EvidenceCheck(links, partition)
@@ -97,5 +98,6 @@ class Verification:
         totals.evidence_expired += evidence.expired
         if partition.audit_trimmed:
             totals.trimmed_partitions.append(partition.number)
-        if links.last_position >= 0 and not (partition.finished or partition.bookmark):
+        added_later = 0 < self._partitions_written <= partition.number  # no session lives there
+        if not (partition.finished or partition.bookmark or added_later):
             totals.unanchored_partitions.append(partition.number)

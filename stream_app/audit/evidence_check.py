@@ -111,7 +111,7 @@ class EvidenceCheck:
                     self.erased += 1
                 elif row.text == Text.PRESENT:
                     self.present += 1
-                elif key in erasing:
+                elif row.text == Text.REMOVED and key in erasing:
                     self.erased += 1
                 elif row.text == Text.REMOVED:
                     yield key, row.position

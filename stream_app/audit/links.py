@@ -45,7 +45,8 @@ class Run:
 
 
 class Links:
-    def __init__(self) -> None:
+    def __init__(self, only_session_id: str | None = None) -> None:
+        self._only_session_id = only_session_id
         self.checkpoints = Chain()
         self.chains: defaultdict[ChainKey, Chain] = defaultdict(Chain, {None: self.checkpoints})
         self.runs: dict[tuple[int, int], Run] = {}
@@ -112,6 +113,8 @@ class Links:
             run.last_seq, run.closed = record.seq, record.occasion is Occasion.CLOSING
 
         for head in record.heads:
+            if self._only_session_id not in (None, head.session_id):
+                continue
             key = SessionKey(head.tenant, head.session_id)
             if (wanted := self._name(key, head.link, position)) and wanted.by_checkpoint_at is None:
                 wanted.by_checkpoint_at = position

@@ -54,14 +54,10 @@ class Invalid(NamedTuple):
     data: bytes
 
 
-async def audit_records(
-    partition: RecordedPartition, keyring: Keyring, containing: bytes = b""
-) -> AsyncIterator[Valid | Invalid]:
+async def audit_records(partition: RecordedPartition, keyring: Keyring) -> AsyncIterator[Valid | Invalid]:
     """In the log's order, identical repeats included. Only the seal is checked, not the chain."""
     async for run in partition.audit():
         for position, data in run:
-            if containing not in data:
-                continue
             try:
                 yield Valid(position, *read_audit(data, keyring), data)
             except BadSealError as error:

@@ -89,7 +89,10 @@ def _notes(totals: Totals) -> list[str]:
     """What is not damage, and what this check could not see."""
     notes = []
     if totals.trimmed_partitions:
-        notes.append(f"Retention has removed the oldest records of {_partitions(totals.trimmed_partitions)}.")
+        notes.append(
+            f"The oldest records of {_partitions(totals.trimmed_partitions)} have left Kafka. That is what "
+            "retention does, so check that the topic is meant to have it."
+        )
     if totals.evidence_erased:
         notes.append(f"The evidence of {counted(totals.evidence_erased, 'decision')} was erased.")
     if totals.evidence_expired:
