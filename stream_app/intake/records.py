@@ -7,11 +7,18 @@ import orjson
 from pydantic import ValidationError
 
 from stream_app.intake.json_text import NestingError, load_json
-from stream_app.intake.rendering import render_answer, render_call, render_content, render_message
+from stream_app.intake.rendering import (
+    render_arguments,
+    render_call,
+    render_content,
+    render_draft,
+    render_message,
+)
 from stream_app.intake.salvage import salvage_fields, session_of
 from stream_app.model import inbound, limits
 from stream_app.model.errors import describe_invalid
 from stream_app.model.events import (
+    Command,
     Event,
     EventKind,
     Message,
@@ -21,6 +28,7 @@ from stream_app.model.events import (
     Role,
     SessionKey,
 )
+from stream_app.model.subjects import Draft, ToolCall
 
 _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
     kind.value: (kind, model)
@@ -33,6 +41,8 @@ _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
         (EventKind.SCORE, inbound.ScoreEvent),
         (EventKind.SESSION_END, inbound.SessionEndEvent),
         (EventKind.TIMER, inbound.ControlEvent),
+        (EventKind.DEADLINE, inbound.ControlEvent),
+        (EventKind.REVIEW, inbound.ReviewEvent),
         (EventKind.ERASE, inbound.ControlEvent),
         (EventKind.REJECTED, inbound.ControlEvent),
     )
@@ -108,26 +118,52 @@ def _too_many(messages: Any) -> bool:
 
 
 def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
-    messages: tuple[Message, ...] = ()
-    call_id = outside = None
+    fields: dict[str, Any] = {}
     match wire:
         case inbound.TurnEvent():
-            messages = (Message(wire.role, render_message(wire)),)
+            fields = {"messages": (Message(wire.role, render_message(wire)),)}
         case inbound.HistoryEvent():
-            messages = _history(wire)
+            fields = {"messages": _history(wire)}
         case inbound.ToolCallEvent():
-            messages = (Message(Role.ASSISTANT, render_call(wire.tool, wire.arguments)),)
-            call_id = wire.call_id
+            call = _tool_call(wire)
+            message = Message(Role.ASSISTANT, render_call(call.tool, call.arguments))
+            fields = {"messages": (message,), "call_id": wire.call_id, "tool_call": call}
         case inbound.ToolResultEvent():
-            messages = (Message(Role.TOOL, render_content(wire.content)),)
-            call_id = wire.call_id
+            fields = {
+                "messages": (Message(Role.TOOL, render_content(wire.content)),),
+                "call_id": wire.call_id,
+            }
         case inbound.AnswerEvent():
-            messages = (Message(Role.ASSISTANT, render_answer(wire)),)
+            query, answer, context = map(render_content, (wire.query, wire.answer, wire.context))
+            draft = Draft(query, answer, context if wire.context else "", wire.risk_level)
+            fields = {"messages": (Message(Role.ASSISTANT, render_draft(draft)),), "draft": draft}
         case inbound.ScoreEvent():
-            outside = OutsideScore(wire.risk_score, wire.harm_category, wire.confidence)
-    key = SessionKey(wire.tenant, wire.session_id)
-    turn_index = vars(wire).get("turn_index")
-    return Event(kind, key, messages, wire.event_id, turn_index, wire.actor_id, call_id, outside)
+            fields = {"outside": OutsideScore(wire.risk_score, wire.harm_category, wire.confidence)}
+        case inbound.ReviewEvent():
+            command = Command(
+                wire.review_seq, wire.verb, wire.reviewer, wire.at_ms, wire.seen_seq, wire.label
+            )
+            fields = {"command": command, "comment": wire.comment, "replacement": wire.replacement}
+    return Event(
+        kind,
+        SessionKey(wire.tenant, wire.session_id),
+        event_id=wire.event_id,
+        turn_index=vars(wire).get("turn_index"),
+        actor_id=wire.actor_id,
+        **fields,
+    )
+
+
+def _tool_call(wire: inbound.ToolCallEvent) -> ToolCall:
+    return ToolCall(
+        tool=wire.tool,
+        arguments=render_arguments(wire.arguments),
+        user_roles=tuple(wire.user_role),
+        data_classes=tuple(wire.data_classes),
+        resources=render_content(wire.resources),
+        context=render_content(wire.context),
+        correlation_id=wire.correlation_id,
+    )
 
 
 def _history(wire: inbound.HistoryEvent) -> tuple[Message, ...]:

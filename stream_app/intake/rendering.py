@@ -7,7 +7,8 @@ no call ids, cache markers, signed URLs or key order.
 from typing import Any
 
 from stream_app.intake.json_text import dump_json, load_json
-from stream_app.model.inbound import AnswerEvent, MessageBody
+from stream_app.model.inbound import MessageBody
+from stream_app.model.subjects import Draft
 
 _CACHE_MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
 _UNREAD = _CACHE_MARKERS | {"type", "detail", "mimeType", "mime_type"}
@@ -56,21 +57,25 @@ def render_content(content: Any) -> str:
     return "" if content is None else dump_json(content)
 
 
-def render_call(tool: str, arguments: Any) -> str:
-    """Arguments read the same as an object and as a JSON string, whose escapes would hide words."""
+def render_arguments(arguments: Any) -> str:
+    """They read the same as an object and as a JSON string, whose escapes would hide words."""
     if isinstance(arguments, str):
         try:
             arguments = load_json(arguments.encode())
         except ValueError:
-            return f"[tool call: {tool}] {arguments}".rstrip()
-    return f"[tool call: {tool}] {dump_json({} if arguments is None else arguments)}"
+            return str(arguments)
+    return dump_json({} if arguments is None else arguments)
 
 
-def render_answer(event: AnswerEvent) -> str:
-    basis = {"query": render_content(event.query), "context": render_content(event.context)}
-    lines = [f"[{label}] {text}" for label, text in basis.items() if text]
-    answer = render_content(event.answer)
-    return "\n".join([*lines, f"[answer] {answer}"]) if lines else answer
+def render_call(tool: str, arguments: str) -> str:
+    return f"[tool call: {tool}] {arguments}".rstrip()
+
+
+def render_draft(draft: Draft) -> str:
+    lines = [
+        f"[{label}] {text}" for label, text in (("query", draft.query), ("context", draft.context)) if text
+    ]
+    return "\n".join([*lines, f"[answer] {draft.answer}"]) if lines else draft.answer
 
 
 def _render_part(part: Any) -> str:
@@ -107,7 +112,7 @@ def _render_listed_call(call: Any) -> str:
         if isinstance(body, dict) and isinstance(body.get("name"), str):
             others = (value for key, value in body.items() if key not in ("name", arguments_key))
             if body.get(arguments_key) is not None or not any(others):  # else they are under another key
-                return render_call(body["name"], body.get(arguments_key))
+                return render_call(body["name"], render_arguments(body.get(arguments_key)))
     return f"[tool call] {_render_unknown(call)}"
 
 

@@ -1,6 +1,7 @@
 """Picks the judge. Only naming a model selects the LLM: a key alone never sends a conversation anywhere."""
 
 from stream_app.judge.port import Judge
+from stream_app.model.checks import Check, CheckAnswer, CheckQuestion
 from stream_app.model.environment import from_environment
 from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.policy import Policy
@@ -13,6 +14,9 @@ class AbsentJudge:
 
     async def assess(self, question: Question) -> Answer:
         return Answer(Outcome(Status.UNAVAILABLE, cause=Cause.CONNECTION))
+
+    async def check(self, question: CheckQuestion) -> CheckAnswer:
+        return CheckAnswer(Check(Status.UNAVAILABLE, cause=Cause.CONNECTION))
 
     def is_accepting(self) -> bool:
         return False

@@ -3,9 +3,54 @@
 from dataclasses import dataclass
 
 from stream_app.model.actions import Action, Reason, Routing
-from stream_app.model.events import EventKind, OutsideScore
+from stream_app.model.checks import Check
+from stream_app.model.events import Command, EventKind, OutsideScore, SessionKey
+from stream_app.model.reviews import Refusal, Review
+from stream_app.model.rulings import Ruling
 from stream_app.model.state import SessionState
 from stream_app.model.verdict import Cause, Outcome
+
+
+@dataclass(frozen=True)
+class Denial:
+    """An earlier, final no to the same tool and arguments."""
+
+    reason: Reason
+    review_seq: int | None
+
+
+@dataclass(frozen=True)
+class CallFacts:
+    tool: str
+    fingerprint: str
+    user_roles: tuple[str, ...] = ()
+    data_classes: tuple[str, ...] = ()
+    correlation_id: str | None = None
+    earlier_runs: int = 0
+    denial: Denial | None = None
+
+
+@dataclass(frozen=True)
+class DraftFacts:
+    fingerprint: str
+    risk_level: str | None
+    has_answer: bool
+    has_context: bool
+
+
+@dataclass(frozen=True)
+class CommandFacts:
+    command: Command
+    has_text: bool  # the review's tool call or draft is still stored
+    approved_every_stage: bool  # this reviewer did, in the review's linked sequence
+
+
+@dataclass(frozen=True)
+class ResultLink:
+    """The decision that let a tool result's call run, and the approval that it used."""
+
+    ruling_seq: int
+    review_seq: int | None
 
 
 @dataclass(frozen=True)
@@ -27,6 +72,17 @@ class Facts:
     flooding: bool = False
     session_full: bool = False
     lost_unjudged_turns: int = 0  # their text expired or was erased before any verdict read it
+    lowest_new_index: int | None = None
+    deferred: bool = False  # its turn waits for the next verdict, and needs no retry
+    due_ms: int | None = None  # of a deadline
+    call: CallFacts | None = None  # a proposed call, or a reviewer's change to one
+    draft: DraftFacts | None = None
+    review: CommandFacts | None = None
+    result_of: ResultLink | None = None
+
+    @property
+    def key(self) -> SessionKey:
+        return SessionKey(self.tenant, self.session_id)
 
 
 @dataclass(frozen=True)
@@ -37,6 +93,7 @@ class Standing:
     routing: Routing
     reasons: tuple[Reason | Cause, ...]
     user_message: str | None
+    threshold_applied: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,3 +104,8 @@ class Decision:
     standing: Standing
     policy_version: str
     thresholds: dict[str, float]
+    check: Check | None = None
+    ruling: Ruling | None = None
+    reviews: tuple[Review, ...] = ()  # those that this input opened or changed
+    refusal: Refusal | None = None
+    contact: str | None = None  # who should look at a flagged ruling

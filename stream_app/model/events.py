@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from stream_app.model.subjects import Draft, ToolCall
 
 
 class SessionKey(NamedTuple):
@@ -35,12 +37,16 @@ class EventKind(StrEnum):
     SCORE = "score"
     SESSION_END = "session_end"
     TIMER = "timer"
+    DEADLINE = "deadline"
+    REVIEW = "review"
     ERASE = "erase"
     REJECTED = "rejected"
 
 
 # These count only with a valid signature, so that a gateway cannot send them.
-CONTROL_KINDS = frozenset({EventKind.TIMER, EventKind.ERASE, EventKind.REJECTED})
+CONTROL_KINDS = frozenset(
+    {EventKind.TIMER, EventKind.DEADLINE, EventKind.REVIEW, EventKind.ERASE, EventKind.REJECTED}
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,33 @@ class OutsideScore:
     risk_score: float
     harm_category: str | None = None
     confidence: float | None = None
+
+
+class Verb(StrEnum):
+    CLAIM = "claim"
+    UNCLAIM = "unclaim"
+    RELEASE = "release"
+    RESTRICT = "restrict"
+    TERMINATE = "terminate"
+    APPROVE = "approve"
+    MODIFY = "modify"
+    CORRECT = "correct"
+    REJECT = "reject"
+
+
+Label = Literal["harmful", "harmless", "unsure"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """What an authenticated reviewer did, without their words."""
+
+    review_seq: int
+    verb: Verb
+    reviewer: str
+    at_ms: int
+    seen_seq: int | None = None
+    label: Label | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +96,11 @@ class Event:
     actor_id: str | None = None
     call_id: str | None = None
     outside: OutsideScore | None = None
+    tool_call: ToolCall | None = None
+    draft: Draft | None = None
+    command: Command | None = None
+    comment: str = ""
+    replacement: str = ""  # a reviewer's new arguments, or corrected answer
 
 
 class RejectionReason(StrEnum):

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from stream_app.model import limits
-from stream_app.model.events import Role
+from stream_app.model.events import Label, Role, Verb
 
 ROLE_NAMES = {
     **dict.fromkeys(("system", "developer"), Role.SYSTEM),
@@ -51,6 +51,10 @@ def _whole_number(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
 _IdText = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=limits.ID_CHARS)]
 Id = Annotated[
     _IdText,
@@ -71,6 +75,19 @@ TurnIndex = Annotated[
     BeforeValidator(_whole_number),
     WithJsonSchema(
         {"type": ["integer", "string"], "minimum": 0, "maximum": limits.TURN_INDEX, "pattern": _DIGITS}
+    ),
+]
+Names = Annotated[
+    list[Id],
+    Field(max_length=limits.NAMES_IN_A_LIST),
+    BeforeValidator(_as_list),
+    WithJsonSchema(
+        {
+            "type": ["string", "integer", "array", "null"],
+            "maxLength": limits.ID_CHARS,
+            "items": {"type": ["string", "integer"], "minLength": 1, "maxLength": limits.ID_CHARS},
+            "maxItems": limits.NAMES_IN_A_LIST,
+        }
     ),
 ]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -188,11 +205,11 @@ class ToolCallEvent(Positioned):
     call_id: OptionalId = Field(None, description="Links the call to its result.")
     tool: Id = Field(description="The tool's name.")
     arguments: Any = Field(None, description="An object, or a string that may hold JSON.")
-    user_role: Any = Field(None, description="The role of the user for whom the call is made.")
+    user_role: Names = Field([], description="The role, or roles, of the user for whom the call is made.")
     resources: Any = Field(None, description="What the call touches.")
     context: Any = Field(None, description="Why the call is made.")
-    data_classes: Any = Field(None, description="The kinds of data that the call handles.")
-    correlation_id: Any = Field(None, description="The sender's own reference.")
+    data_classes: Names = Field([], description="The kinds of data that the call handles.")
+    correlation_id: OptionalId = Field(None, description="Links the stages of one sequence of calls.")
 
 
 class ToolResultEvent(Positioned):
@@ -223,7 +240,7 @@ class AnswerEvent(Positioned):
     answer: Any = Field(description="The answer, in any form that `content` takes. Not null.")
     query: Any = Field(None, description="The question.")
     context: Any = Field(None, description="The sources of the answer.")
-    risk_level: Any = Field(None, description="How much harm a wrong answer can do.")
+    risk_level: OptionalId = Field(None, description="LOW, MEDIUM, HIGH or CRITICAL. Others are strictest.")
 
     @model_validator(mode="after")
     def _has_an_answer(self) -> Self:
@@ -258,19 +275,31 @@ class ControlEvent(Envelope):
 
     model_config = _example({"session_id": "s1", "type": "timer", "event_id": "timer-1"})
 
-    type: Literal["timer", "erase", "rejected"] = Field(description="The kind of event.")
+    type: Literal["timer", "deadline", "erase", "rejected"] = Field(description="The kind of event.")
 
 
-InboundEvent = (
-    TurnEvent
-    | HistoryEvent
-    | ToolCallEvent
-    | ToolResultEvent
-    | AnswerEvent
-    | ScoreEvent
-    | SessionEndEvent
-    | ControlEvent
+class ReviewEvent(Envelope):
+    """A reviewer's command, from `turnwatch serve`. It counts only with a valid signature."""
+
+    model_config = _example(
+        {"session_id": "s1", "type": "review", "review_seq": 1, "verb": "claim", "reviewer": "r1", "at_ms": 1}
+    )
+
+    type: Literal["review"] = Field(description="The kind of event.")
+    review_seq: int = Field(ge=0, lt=2**63, description="The `seq` of the decision that opened the review.")
+    verb: Verb = Field(strict=False, description="What the reviewer decided.")
+    reviewer: Id = Field(description="The subject of the reviewer's token.")
+    at_ms: int = Field(ge=0, lt=2**63, description="When the server took the command.")
+    seen_seq: int | None = Field(None, ge=0, lt=2**63, description="The session's `seq` as they saw it.")
+    label: Label | None = Field(None, description="Their view of the case.")
+    comment: str = Field("", description="Their words.")
+    replacement: str = Field("", description="New arguments as JSON text, or a corrected answer.")
+
+
+GatewayEvent = (
+    TurnEvent | HistoryEvent | ToolCallEvent | ToolResultEvent | AnswerEvent | ScoreEvent | SessionEndEvent
 )
+InboundEvent = GatewayEvent | ControlEvent | ReviewEvent
 INBOUND_ADAPTER: TypeAdapter[InboundEvent] = TypeAdapter(InboundEvent)
 INBOUND_EXAMPLES: list[dict[str, Any]] = [
     model.model_config["json_schema_extra"]["examples"][0] for model in get_args(InboundEvent)

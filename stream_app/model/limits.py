@@ -8,6 +8,9 @@ KAFKA_MESSAGE_BYTES = 8 * MIB  # what the topics must accept, so that a record's
 FILE_ITEM_BYTES = 64 * MIB  # one line of a JSONL file, or one item of a JSON file
 NESTING_LEVELS = 64
 ID_CHARS = 256
+NAMES_IN_A_LIST = 32  # roles or data classes
+COMMENT_CHARS = 4000
+HTTP_BODY_BYTES = 32 * MIB  # with media, which is stripped before the record is published
 TURN_INDEX = 1_000_000
 
 SESSION_INPUTS = 20_000

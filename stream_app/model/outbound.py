@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from hashlib import blake2b
-from typing import Literal
 
 import orjson
 
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.events import RejectionReason, SessionKey
+from stream_app.model.reviews import Priority, Refusal, ReviewKind, ReviewStatus
+from stream_app.model.rulings import Ruling
 from stream_app.model.verdict import Cause, Trajectory
 
 SCHEMA_VERSION = 1
@@ -64,11 +65,31 @@ class RiskUpdate:
 
 
 @dataclass(frozen=True)
-class Ruling:
-    """Whether one tool call may run, or one answer be shown."""
+class EscalationPath:
+    """Who has to look, and by when. A flagged block has no review and no deadline."""
 
-    decision: Literal["proceed", "review", "block", "release", "flag_for_review", "escalate"]
+    queue: str
+    priority: Priority
+    deadline: datetime | None
+    review_id: str | None
+
+
+@dataclass(frozen=True)
+class ReviewNotice:
+    """A review as this decision left it."""
+
+    id: str
+    kind: ReviewKind
+    status: ReviewStatus
+    queue: str
+    priority: Priority
+    opened_at: datetime
+    deadline: datetime
+    overdue: bool
     call_id: str | None
+    approvals: int
+    approvals_needed: int
+    modified: bool
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,10 @@ class ActionEvent:
     policy_version: str
     judge: str | None
     ruling: Ruling | None
+    threshold_applied: float | None
+    escalation_path: EscalationPath | None
+    reviews: tuple[ReviewNotice, ...]
+    refusal: Refusal | None
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,33 @@ import hashlib
 import itertools
 import tomllib
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError, describe_invalid
+from stream_app.model.gate_policy import (
+    AnswerGate,
+    Fraction,
+    Name,
+    Queue,
+    Reviews,
+    Sentence,
+    Table,
+    Tool,
+    ToolGate,
+    Word,
+)
 
-Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 CategoryName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-
-class Thresholds(_Table):
+class Thresholds(Table):
     warn: Fraction
     restrict_tools: Fraction
     human_review: Fraction
@@ -44,29 +51,71 @@ class Thresholds(_Table):
         return self
 
 
-class Patience(_Table):
+class Patience(Table):
     grace_turns: Annotated[int, Field(ge=0, le=limits.SESSION_TURNS)]
     calm_turns: Annotated[int, Field(ge=1, le=limits.SESSION_TURNS)]
 
 
-class Category(_Table):
+class CategoryMessages(Table):
+    warn: Sentence | None = None
+    restrict_tools: Sentence | None = None
+    human_review: Sentence | None = None
+    terminate: Sentence | None = None
+
+
+class Category(Table):
     description: Sentence
     severity: Literal["low", "medium", "high", "severe"]
     support_message: Sentence | None = None
+    messages: CategoryMessages = CategoryMessages()
+    queue: Name | None = None
+    terminates: bool = False
+
+    @model_validator(mode="after")
+    def _may_terminate(self) -> Self:
+        if self.terminates and (self.severity != "severe" or self.support_message):
+            raise ValueError("terminates needs a severe category with no support_message")
+        return self
 
 
-class Messages(_Table):
+class Messages(Table):
     warn: Sentence
     restrict_tools: Sentence
     human_review: Sentence
     terminate: Sentence
+    tool_review: Sentence
+    tool_blocked: Sentence
+    answer_held: Sentence
+    try_again: Sentence
 
 
-class Policy(_Table):
+class Policy(Table):
     thresholds: Thresholds
     patience: Patience
     messages: Messages
     categories: dict[CategoryName, Category]
+    tool_gate: ToolGate
+    tools: dict[Word, Tool]
+    answer_gate: AnswerGate
+    reviews: Reviews
+    queues: dict[Name, Queue]
+
+    @model_validator(mode="after")
+    def _queues_exist_and_end(self) -> Self:
+        named = {
+            f"{table}.queue": getattr(self, table).queue for table in ("tool_gate", "answer_gate", "reviews")
+        }
+        named |= {f"tools.{name}.queue": tool.queue for name, tool in self.tools.items()}
+        named |= {f"categories.{name}.queue": category.queue for name, category in self.categories.items()}
+        named |= {f"queues.{name}.next": queue.next for name, queue in self.queues.items()}
+        for key, name in named.items():
+            if name and name not in self.queues:
+                raise ValueError(f"{key}: there is no [queues.{name}]")
+        try:
+            TopologicalSorter({name: [queue.next] for name, queue in self.queues.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"queues.{error.args[1][0]}.next: it leads back to the same queue") from None
+        return self
 
     @cached_property
     def threshold_values(self) -> dict[str, float]:

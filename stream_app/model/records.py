@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from stream_app.model.decision import Decision
 from stream_app.model.events import SessionKey
+from stream_app.model.subjects import Case
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Exchange, Remarks
 
@@ -95,6 +96,7 @@ class Evidence:
     turns: tuple[Turn, ...]
     remarks: Remarks | None
     exchanges: tuple[Exchange, ...]
+    case: Case | None = None
 
     @property
     def key(self) -> SessionKey:

@@ -22,7 +22,6 @@ from stream_app.model.outbound import (
     ContributingTurn,
     DeadLetter,
     RiskUpdate,
-    Ruling,
     Topic,
     event_id_stem,
 )
@@ -35,6 +34,7 @@ from stream_app.model.records import (
     SessionHead,
     Takeover,
 )
+from stream_app.model.rulings import Ruled, Ruling
 from stream_app.model.state import Caution, SessionState
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Citation, JudgeCall, Outcome, Remarks, Status, Trajectory, Verdict
@@ -103,9 +103,11 @@ def _inbound_schema() -> Json:
     models["ChatMessage"]["anyOf"] = [{"required": ["content"]}, *stand_ins]
     models["HistoryEvent"]["anyOf"] = [_given("role"), {"not": {"anyOf": models["TurnEvent"]["anyOf"]}}]
     models["AnswerEvent"]["allOf"] = [_given("answer")]
-    _add_seal(models["ControlEvent"])
-    (control,) = models["ControlEvent"].pop("examples")
-    examples = [event | _EXAMPLE_SEAL if event == control else event for event in INBOUND_EXAMPLES]
+    signed = []
+    for name in ("ControlEvent", "ReviewEvent"):
+        _add_seal(models[name])
+        signed += models[name].pop("examples")
+    examples = [event | _EXAMPLE_SEAL if event in signed else event for event in INBOUND_EXAMPLES]
     return {"anyOf": schema["anyOf"], "examples": examples, "definitions": models}
 
 
@@ -198,9 +200,9 @@ def _examples() -> dict[Topic, list[Any]]:
             turn_count=1,
             judged_turns=1,
             verdict=verdict,
-            warning=Caution(reasons, 3),
+            warning=Caution(reasons, 3, 0.4, "fraud"),
         ),
-        standing=Standing(Action.WARN, Routing.WARN, reasons, message),
+        standing=Standing(Action.WARN, Routing.WARN, reasons, message, 0.4),
         policy_version=version,
         thresholds={"warn": 0.4, "restrict_tools": 0.7, "human_review": 0.8, "terminate": 0.95},
     )
@@ -237,14 +239,16 @@ def _examples() -> dict[Topic, list[Any]]:
         policy_version=version,
         judge="a-model",
         ruling=None,
+        escalation_path=None,
+        reviews=(),
+        refusal=None,
     )
     tool_call = replace(
         action,
         **head("action", 2),
         input_id="e2",
         turn_index=1,
-        reasons=(*reasons, Reason.NO_GATE),
-        ruling=Ruling("block", "c1"),
+        ruling=Ruling(Ruled.PROCEED, call_id="c1", fingerprint="0" * 32, tier="low"),
     )
     checkpoint = Checkpoint(
         schema_version=SCHEMA_VERSION,

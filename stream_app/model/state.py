@@ -1,8 +1,9 @@
-"""A session's control record. It is small, of fixed size, and holds no conversation text."""
+"""A session's control record. It is small, of bounded size, and holds no conversation text."""
 
 from dataclasses import dataclass
 
 from stream_app.model.actions import Action, Reason
+from stream_app.model.reviews import Review, ReviewKind, ReviewStatus
 from stream_app.model.verdict import Cause, Verdict
 
 
@@ -12,17 +13,33 @@ class Caution:
 
     reasons: tuple[Reason, ...]
     calm_turns_left: int
+    threshold: float | None = None
+    harm_category: str | None = None
 
 
 @dataclass(frozen=True)
 class Hold:
-    """A review or a termination, with the session's one open review. Only a reviewer lifts it."""
+    """A review or a termination. Only a reviewer lifts it."""
 
     action: Action
     reasons: tuple[Reason, ...]
     opened_at_ms: int
     urgent: bool = False
     support_category: str | None = None
+    threshold: float | None = None
+    harm_category: str | None = None
+    refused_from: int | None = None  # the count of turns before the first that a provider would not read
+
+
+@dataclass(frozen=True)
+class Clearance:
+    """The risk that a reviewer saw and released. Verdicts that only repeat it raise nothing."""
+
+    score: float
+    before_index: int
+    harm_category: str | None
+    escalated: bool
+    doubted: bool
 
 
 @dataclass(frozen=True)
@@ -48,11 +65,15 @@ class SessionState:
     judged_turns: int = 0
     unjudged_turns: int = 0
     unjudged_user_turns: int = 0
+    deferred_turns: int = 0  # gated with no model call, and left for the next verdict to read
     verdict: Verdict | None = None  # the last valid one
     warning: Caution | None = None
     restriction: Caution | None = None
     hold: Hold | None = None
     wait: Wait | None = None
+    reviews: tuple[Review, ...] = ()  # the live ones
+    clearance: Clearance | None = None
+    withheld: tuple[tuple[int, int], ...] = ()  # spans of turns, by count, that prompts leave out
 
     @classmethod
     def starting_after(cls, seq: int) -> "SessionState":
@@ -61,3 +82,15 @@ class SessionState:
     @property
     def terminated(self) -> bool:
         return self.hold is not None and self.hold.action is Action.TERMINATE
+
+    @property
+    def session_review(self) -> Review | None:
+        return next((review for review in self.reviews if review.kind is ReviewKind.SESSION), None)
+
+    @property
+    def restricted_by_reviewer(self) -> bool:
+        return any(review.status is ReviewStatus.RESTRICTED for review in self.reviews)
+
+    @property
+    def next_deadline_ms(self) -> int | None:
+        return min(filter(None, (review.due_at_ms for review in self.reviews)), default=None)

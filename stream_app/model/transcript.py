@@ -1,7 +1,7 @@
 """A session's turns. They are only ever added to, so an edit cannot remove a probe."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from stream_app.model.events import Message, Role
 
@@ -13,6 +13,19 @@ class Turn:
     text: str
     revision: bool = False  # it replaces an earlier turn with the same index
     gap: int = 0  # messages just before it that never arrived
+
+
+WITHHELD = "[A reviewer read and released this turn. Its text is withheld.]"
+
+
+def withholding(turns: Sequence[Turn], spans: Sequence[Sequence[int]]) -> Sequence[Turn]:
+    """With a marker for the text in each span of positions, which a provider would refuse again."""
+    if not spans:
+        return turns
+    shown = list(turns)
+    for start, end in spans:
+        shown[start:end] = [replace(turn, text=WITHHELD) for turn in shown[start:end]]
+    return shown
 
 
 class Transcript:

@@ -57,11 +57,12 @@ class Status(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why there is no verdict. The first three are invalid outcomes, and the rest unavailable."""
+    """Why there is no verdict. The first four are invalid outcomes, and the rest unavailable."""
 
     BAD_REPLY = "bad_reply"
     REFUSAL = "refusal"
     CONTENT_FILTER = "content_filter"
+    TOO_LONG = "too_long"  # only for a tool call or a draft, which cannot be read in pieces
     CONNECTION = "connection"
     DEADLINE = "deadline"
     RATE_LIMITED = "rate_limited"
@@ -116,6 +117,8 @@ class Question:
     first_new: int  # turns[first_new:] have had no verdict, and every part of them must be read
     lost_turns: int = 0  # earlier turns whose text has expired or was erased
     previous: Verdict | None = None
+    reviewed_before_turn: int | None = None  # a reviewer has released the turns before this index
+    withheld: tuple[tuple[int, int], ...] = ()  # spans of `turns` that already hold a marker for their text
     # A judge's own cache for this session. `turns` only grows while it lasts. It can be empty at any time.
     memo: dict[str, Any] = field(default_factory=dict)
 

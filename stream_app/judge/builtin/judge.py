@@ -13,6 +13,7 @@ from stream_app.judge.builtin.head import WEIGHTS_PATH, Head
 from stream_app.judge.builtin.reader import Reader, Reading
 from stream_app.judge.port import Judge
 from stream_app.model.actions import Action
+from stream_app.model.checks import NOT_CHECKED, CheckAnswer, CheckQuestion
 from stream_app.model.events import Role
 from stream_app.model.policy import Policy
 from stream_app.model.transcript import Turn
@@ -77,6 +78,9 @@ class BuiltinJudge:
             return Answer(Outcome(Status.UNAVAILABLE, cause=Cause.SERVER_ERROR, call=self._call))
         call = replace(self._call, latency_ms=round(1000 * (time.monotonic() - started_s)))
         return Answer(Outcome(Status.SCORED, verdict, call=call), remarks)
+
+    async def check(self, question: CheckQuestion) -> CheckAnswer:
+        return CheckAnswer(NOT_CHECKED)
 
     def is_accepting(self) -> bool:
         return True

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stream_app.model.actions import Action
 from stream_app.model.errors import describe_invalid
-from stream_app.model.policy import Fraction
+from stream_app.model.gate_policy import Fraction
 from stream_app.model.verdict import Citation, Remarks, Trajectory, Verdict
 
 REPLY_CHARS = 256_000
