@@ -1,0 +1,1 @@
+"""The HTTP gate and the review API."""
