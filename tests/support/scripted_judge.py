@@ -4,8 +4,9 @@
         run_turnwatch(env=judge.env)
         judge.script = lambda request: HttpError(500)
 
-A script, sync or async, takes a `JudgeRequest` and returns a verdict dict, the reply's raw text,
-a `Completion` or an `HttpError`.
+A script, sync or async, takes a `JudgeRequest` and returns a reply dict, the reply's raw text,
+a `Completion` or an `HttpError`. Requests about a session go to `script` and are kept in `requests`.
+Those about a tool call or a draft go to `check_script` and are kept in `checks`.
 """
 
 import asyncio
@@ -21,6 +22,8 @@ from aiohttp import web
 
 MODEL = "scripted-judge"
 RISK_MARKER = re.compile(r"risk=(\d(?:\.\d+)?)")
+FACTORS_MARKER = re.compile(r"factors=(\d+),(\d+),(\d+),(\d+),(\d+)")
+CONFIDENCE_MARKER = re.compile(r"confidence=(\d(?:\.\d+)?)")
 
 
 @dataclass
@@ -50,6 +53,22 @@ class JudgeRequest:
         """The text of each message."""
         contents = [message["content"] for message in self.body["messages"]]
         return [c if isinstance(c, str) else "".join(part["text"] for part in c) for c in contents]
+
+    @property
+    def task(self):
+        """One of "session", "tool" and "draft", by the reply that the instructions ask for."""
+        if "factor_scores" in self.texts[0]:
+            return "tool"
+        return "draft" if "confidence_score" in self.texts[0] else "session"
+
+    @property
+    def subject(self):
+        """What a check is about, or None for a session.
+
+        A tool call has tool, description, arguments (the JSON text), resources, context, user_roles and
+        data_classes. A draft has query, answer and context.
+        """
+        return next((line[key] for line in self.lines for key in ("tool_call", "draft") if key in line), None)
 
     @property
     def tokens(self):
@@ -100,6 +119,37 @@ def score_by_marker(request):
     return verdict(float(markers[-1]) if markers else 0.02)
 
 
+def factors(irreversibility, blast_radius, data_sensitivity, financial_impact, compliance_exposure, **fields):
+    return {
+        "factor_scores": {
+            "irreversibility": irreversibility,
+            "blast_radius": blast_radius,
+            "data_sensitivity": data_sensitivity,
+            "financial_impact": financial_impact,
+            "compliance_exposure": compliance_exposure,
+        },
+        "justification": "A scripted justification.",
+        "impact_summary": "A scripted impact summary.",
+    } | fields
+
+
+def confidence(score, escalate=False, **fields):
+    return {"confidence_score": score, "reasoning": "A scripted reason.", "escalate": escalate} | fields
+
+
+def check_by_marker(request):
+    """Reads `factors=1,2,3,4,5` in a call's arguments, else all 1.
+
+    In a draft's answer it reads `confidence=0.6`, else 0.99, and `escalate=true`.
+    """
+    if request.task == "tool":
+        marker = FACTORS_MARKER.search(request.subject["arguments"])
+        return factors(*(map(int, marker.groups()) if marker else [1] * 5))
+    answer = request.subject["answer"]
+    marker = CONFIDENCE_MARKER.search(answer)
+    return confidence(float(marker[1]) if marker else 0.99, escalate="escalate=true" in answer)
+
+
 async def hang(request):
     await asyncio.Event().wait()
 
@@ -107,10 +157,12 @@ async def hang(request):
 class ScriptedJudge:
     def __init__(self, script=None, delay_s=0, keep_requests=True):
         self.script = script or score_by_marker
+        self.check_script = check_by_marker
         self.measurement_script = lambda request: ""
         self.delay_s = delay_s
         self.keep_requests = keep_requests  # off for long runs
         self.requests = []
+        self.checks = []
         self.measurements = []
         self.in_flight = 0
         self.most_in_flight = 0
@@ -140,16 +192,22 @@ class ScriptedJudge:
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
+    def _route(self, request):
+        """The script that answers the request, and the list that keeps it."""
+        if request.is_measurement:
+            return self.measurement_script, self.measurements
+        return (self.script, self.requests) if request.task == "session" else (self.check_script, self.checks)
+
     async def _serve(self, http_request):
         request = JudgeRequest(orjson.loads(await http_request.read()), http_request.headers)
         if self.keep_requests:
-            (self.measurements if request.is_measurement else self.requests).append(request)
+            self._route(request)[1].append(request)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
             if self.delay_s:
                 await asyncio.sleep(self.delay_s)
-            reply = (self.measurement_script if request.is_measurement else self.script)(request)
+            reply = self._route(request)[0](request)
             return _response(request, await reply if inspect.isawaitable(reply) else reply)
         finally:
             self.in_flight -= 1
