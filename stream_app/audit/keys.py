@@ -22,6 +22,7 @@ class Purpose(StrEnum):
     AUDIT = "audit"
     EVIDENCE = "evidence"
     CONTROL = "control"
+    TOKEN = "token"
 
 
 class Sealed(NamedTuple):
@@ -48,6 +49,9 @@ class Keyring:
             for purpose in Purpose
         }
 
+    def key(self, key_id: str, purpose: Purpose) -> bytes | None:
+        return self._keys.get((key_id, purpose))
+
     def seal(self, record: object, purpose: Purpose) -> Sealed:
         body = orjson.dumps(record)[:-1]
         mac = hmac.digest(self._keys[self.key_id, purpose], body, "sha256").hex()
@@ -59,7 +63,7 @@ class Keyring:
         if not seal:
             raise BadSealError("not signed")
         key_id, mac = seal[1].decode(), seal[2].decode()
-        key = self._keys.get((key_id, purpose))
+        key = self.key(key_id, purpose)
         if key is None:
             raise UnknownKeyError(key_id)
         if not hmac.compare_digest(mac, hmac.digest(key, data[:-_SEAL_BYTES], "sha256").hex()):

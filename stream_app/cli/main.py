@@ -62,6 +62,48 @@ def worker(policy: PolicyFile = None) -> None:
 
 
 @app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")] = 8080,
+    policy: PolicyFile = None,
+) -> None:
+    """Run the HTTP gate and the review API. Without Kafka, it runs the engine too."""
+    from stream_app.cli import serve as command
+
+    command.serve(host, port, policy)
+
+
+@app.command()
+def token(
+    name: Annotated[str, typer.Argument(help="Who holds it. The audit records a reviewer by this name.")],
+    role: Annotated[list[str], typer.Option(help="gateway, reviewer, analyst or admin. Can be repeated.")],
+    tenant: Annotated[str | None, typer.Option(help="Confine it to this tenant.")] = None,
+    queue: Annotated[
+        list[str] | None, typer.Option(help="Confine it to this review queue. Can be repeated.")
+    ] = None,
+    expires: Annotated[str, typer.Option(help="Its lifetime, such as 90s, 15m, 12h or 30d.")] = "30d",
+    as_json: AsJson = False,
+) -> None:
+    """Print a bearer token for `serve`."""
+    from stream_app.cli import token as command
+
+    command.token(name, role, tenant, queue, expires, as_json)
+
+
+@app.command()
+def revoke(
+    name: Annotated[str | None, typer.Argument(help="A token's name, or an OIDC subject.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Only that name's tokens for this tenant.")] = None,
+    token_id: Annotated[str | None, typer.Option("--id", help="End only the token with this id.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """End every token issued to a name until now, or one token."""
+    from stream_app.cli import token as command
+
+    command.revoke(name, tenant, token_id, as_json)
+
+
+@app.command()
 def send(files: Files, as_json: AsJson = False) -> None:
     """Publish files' turns to Kafka, read as `score` reads them. Exits 1 if a line was bad."""
     from stream_app.cli import stream as command

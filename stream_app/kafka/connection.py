@@ -11,7 +11,6 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from stream_app.model.errors import OutageError, TurnwatchError
-from stream_app.model.outbound import Topic
 from stream_app.model.settings import Settings
 
 _REQUEST_TIMEOUT_MS = 15_000
@@ -30,7 +29,7 @@ class Cluster:
         uses_tls = settings.security_protocol.endswith("SSL")
         return cls(settings, settings.kafka.split(","), _tls_context(settings) if uses_tls else None)
 
-    def name(self, topic: Topic) -> str:
+    def name(self, topic: str) -> str:
         return f"{self.settings.prefix}.{topic}"
 
     @property

@@ -1,9 +1,11 @@
 """Creates the topics, and finds how sessions are spread over partitions."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import structlog
 from aiokafka import TopicPartition
@@ -21,9 +23,12 @@ from stream_app.model.settings import DAY_S, Settings
 
 logger = structlog.get_logger()
 
+T = TypeVar("T", bound=str)
+
 _DAY_MS = DAY_S * 1000
 _MAX_BYTES = "max.message.bytes"
 _SET_ON_THE_TOPIC = 1  # a setting's source, in DescribeConfigs
+_PERMANENT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _ALIGNED = (Topic.AUDIT, Topic.EVIDENCE)  # partition n of these belongs to partition n of the turns
 
 
@@ -67,21 +72,11 @@ async def create_missing_topics(cluster: Cluster) -> dict[Topic, int]:
     """Returns each topic's number of partitions."""
     settings = cluster.settings
     async with cluster.admin() as admin:
-        counts = await _counts(admin, cluster)
+        counts = await _counts(admin, cluster, Topic)
         if missing := [topic for topic in Topic if topic not in counts]:
             partitions = counts.get(Topic.TURNS, settings.partitions)
-            replicas = settings.replication or min(3, len((await admin.describe_cluster())["brokers"]))
-            wanted = [
-                NewTopic(
-                    cluster.name(topic), partitions, replicas, topic_configs=topic_settings(topic, settings)
-                )
-                for topic in missing
-            ]
-            for name, code, message in (await admin.create_topics(wanted)).topic_errors:
-                if code and for_code(code) is not TopicAlreadyExistsError:
-                    raise TurnwatchError(
-                        f"Cannot create the topic {name}: {message or for_code(code).message}"
-                    )
+            wanted: dict[str, dict[str, str]] = {topic: topic_settings(topic, settings) for topic in missing}
+            await _create(admin, cluster, wanted, partitions)
         return await _wait_for_counts(admin, cluster, dict.fromkeys(Topic, 1))
 
 
@@ -103,6 +98,18 @@ async def prepare_topics(cluster: Cluster) -> Layout:
     return Layout(counts, wanted)
 
 
+async def prepare_permanent_topic(cluster: Cluster, topic: str) -> None:
+    """A topic of one partition that keeps every record for ever."""
+    name = cluster.name(topic)
+    async with cluster.admin() as admin:
+        if not await _counts(admin, cluster, [topic]):
+            await _create(admin, cluster, {topic: _PERMANENT}, partitions=1)
+            await _wait_for_counts(admin, cluster, {topic: 1})
+        current = await _fill_in_settings(admin, name, _PERMANENT)
+    if wrong := {key: value for key, value in _PERMANENT.items() if current[key] != value}:
+        raise _needs(name, wrong)
+
+
 async def recorded_homes(cluster: Cluster, audit_partitions: int) -> int | None:
     """The number that the audit was written with. Going by the topics' present one would move sessions."""
     places = [TopicPartition(cluster.name(Topic.AUDIT), number) for number in range(audit_partitions)]
@@ -120,7 +127,7 @@ async def recorded_homes(cluster: Cluster, audit_partitions: int) -> int | None:
 async def existing_topics(cluster: Cluster) -> dict[Topic, int]:
     """Each existing topic's number of partitions. Creates nothing."""
     async with cluster.admin() as admin:
-        return await _counts(admin, cluster)
+        return await _counts(admin, cluster, Topic)
 
 
 async def describe_settings(admin: AIOKafkaAdminClient, name: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -136,19 +143,38 @@ async def describe_settings(admin: AIOKafkaAdminClient, name: str) -> tuple[dict
 async def _apply_settings(admin: AIOKafkaAdminClient, cluster: Cluster, topic: Topic) -> None:
     """Fills in what the operator has not set, and refuses what would lose data."""
     name = cluster.name(topic)
-    current, own = await describe_settings(admin, name)
     wanted = topic_settings(topic, cluster.settings)
     if topic is Topic.TURNS:
         del wanted["retention.ms"], wanted["segment.ms"]  # shortening it could drop a backlog
+    current = await _fill_in_settings(admin, name, wanted)
+    if int(current[_MAX_BYTES]) < int(wanted.get(_MAX_BYTES, 0)):
+        raise _needs(name, {_MAX_BYTES: wanted[_MAX_BYTES]})
+    if ("compact" in current["cleanup.policy"]) != (topic is Topic.EVIDENCE):
+        raise _needs(name, {"cleanup.policy": wanted.get("cleanup.policy", "delete")})
+
+
+async def _fill_in_settings(admin: AIOKafkaAdminClient, name: str, wanted: dict[str, str]) -> dict[str, str]:
+    """Returns all of the topic's settings."""
+    current, own = await describe_settings(admin, name)
     if unset := {key: value for key, value in wanted.items() if key not in own and current.get(key) != value}:
         (response,) = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, own | unset)])
         if response.resources[0][0]:
             raise _needs(name, unset)
         current |= unset
-    if int(current[_MAX_BYTES]) < int(wanted.get(_MAX_BYTES, 0)):
-        raise _needs(name, {_MAX_BYTES: wanted[_MAX_BYTES]})
-    if ("compact" in current["cleanup.policy"]) != (topic is Topic.EVIDENCE):
-        raise _needs(name, {"cleanup.policy": wanted.get("cleanup.policy", "delete")})
+    return current
+
+
+async def _create(
+    admin: AIOKafkaAdminClient, cluster: Cluster, wanted: dict[str, dict[str, str]], partitions: int
+) -> None:
+    replicas = cluster.settings.replication or min(3, len((await admin.describe_cluster())["brokers"]))
+    topics = [
+        NewTopic(cluster.name(topic), partitions, replicas, topic_configs=values)
+        for topic, values in wanted.items()
+    ]
+    for name, code, message in (await admin.create_topics(topics)).topic_errors:
+        if code and for_code(code) is not TopicAlreadyExistsError:
+            raise TurnwatchError(f"Cannot create the topic {name}: {message or for_code(code).message}")
 
 
 def _needs(name: str, values: dict[str, str]) -> TurnwatchError:
@@ -156,18 +182,18 @@ def _needs(name: str, values: dict[str, str]) -> TurnwatchError:
     return TurnwatchError(f"The topic {name} needs {listed}. Set that, and start again.")
 
 
-async def _counts(admin: AIOKafkaAdminClient, cluster: Cluster) -> dict[Topic, int]:
+async def _counts(admin: AIOKafkaAdminClient, cluster: Cluster, topics: Iterable[T]) -> dict[T, int]:
     # Asking for a topic by name would make the broker create it with one partition.
     found = {each["topic"]: len(each["partitions"]) for each in await admin.describe_topics()}
-    return {topic: count for topic in Topic if (count := found.get(cluster.name(topic)))}
+    return {topic: count for topic in topics if (count := found.get(cluster.name(topic)))}
 
 
 async def _wait_for_counts(
-    admin: AIOKafkaAdminClient, cluster: Cluster, at_least: dict[Topic, int]
-) -> dict[Topic, int]:
+    admin: AIOKafkaAdminClient, cluster: Cluster, at_least: dict[T, int]
+) -> dict[T, int]:
     """Brokers learn of a change a moment after the controller has made it."""
     for _ in range(150):
-        counts = await _counts(admin, cluster)
+        counts = await _counts(admin, cluster, at_least)
         if all(counts.get(topic, 0) >= count for topic, count in at_least.items()):
             return counts
         await asyncio.sleep(0.1)

@@ -1,4 +1,4 @@
-"""The deployment's settings, from environment variables. The judge's own are in `judge_settings`."""
+"""The deployment's settings, from environment variables. The judge and the server have their own."""
 
 import difflib
 import os
@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from stream_app.model.environment import from_environment, variable_name
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.judge_settings import JudgeSettings
+from stream_app.model.server_settings import ServerSettings
 
 DAY_S = 86_400
 _PREFIX = "TURNWATCH_"
@@ -33,7 +34,7 @@ class Settings(BaseSettings):
         description="Prefix of the topics, the consumer group and the Redis keys.",
     )
     secret: SecretStr | None = Field(
-        None, description="Signs audit records and control events. Required with Kafka."
+        None, description="Signs audit records, control events and tokens. Required with Kafka."
     )
     other_secrets: SecretStr | None = Field(
         None, description="Comma-separated secrets that are accepted but not signed with, for rotation."
@@ -125,7 +126,7 @@ def _refuse_misspelt_names() -> None:
     """Only near misses count: Kubernetes adds TURNWATCH_ variables of its own for a service of that name."""
     known = [
         variable_name(group, field).removeprefix(_PREFIX)
-        for group in (Settings, JudgeSettings)
+        for group in (Settings, JudgeSettings, ServerSettings)
         for field in group.model_fields
     ]
     for name in os.environ:
