@@ -6,6 +6,7 @@ import resource
 
 from pydantic import SecretStr
 
+from stream_app.judge.llm.check_prompt import rebuild_check_messages
 from stream_app.judge.llm.clock import Clock
 from stream_app.judge.llm.endpoint import Endpoint
 from stream_app.judge.llm.fallback import WithFallback
@@ -17,7 +18,7 @@ from stream_app.model.errors import TurnwatchError
 from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.policy import Policy
 
-__all__ = ["PROMPT_VERSION", "open_llm_judge", "rebuild_messages"]
+__all__ = ["PROMPT_VERSION", "open_llm_judge", "rebuild_check_messages", "rebuild_messages"]
 
 _OTHER_FILES = 512
 

@@ -1,7 +1,8 @@
-"""The requests for one piece of a session: the first, any adaptation, and one repair."""
+"""The requests for one prompt: the first, any adaptation, and one repair."""
 
 import zlib
 from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
 
 import orjson
 import structlog
@@ -10,17 +11,19 @@ from stream_app.judge.llm.context import Context
 from stream_app.judge.llm.dialect import Dialect
 from stream_app.judge.llm.endpoint import Completion, Endpoint
 from stream_app.judge.llm.failures import JudgeError, RejectedError, TooLongError
-from stream_app.judge.llm.instructions import Instructions
-from stream_app.judge.llm.lines import Lines
-from stream_app.judge.llm.prompt import Recipe, encode_messages
-from stream_app.judge.llm.reply import BadReplyError, read_verdict, well_formed
+from stream_app.judge.llm.form import BadReplyError, well_formed
+from stream_app.judge.llm.instructions import Task
+from stream_app.judge.llm.messages import Recipe
 from stream_app.judge.llm.slots import Slots
-from stream_app.model.verdict import Cause, Exchange, Question, Remarks, Verdict
+from stream_app.model.events import SessionKey
+from stream_app.model.verdict import Cause, Exchange
 
 KEPT_REPLY_CHARS = 16_000
 _QUOTED_REPLY_CHARS = 2000
 
 log = structlog.get_logger()
+
+Read_co = TypeVar("Read_co", covariant=True)
 
 
 @dataclass
@@ -28,59 +31,67 @@ class Server:
     """What all sessions share of one model."""
 
     endpoint: Endpoint
-    instructions: Instructions
     context: Context
     dialect: Dialect
     slots: Slots
     logged_statuses: set[int] = field(default_factory=set)
 
 
-def lines_of(question: Question, as_parts: bool) -> Lines:
-    key = "llm.parts" if as_parts else "llm.lines"
-    lines: Lines | None = question.memo.get(key)
-    if lines is None:
-        lines = question.memo[key] = Lines(as_parts)
-    lines.catch_up(question.turns)
-    return lines
+class Prompt(Protocol[Read_co]):
+    """What is asked, and how its reply is read. The methods get `recipe` as it grew for one request."""
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    def messages(self, recipe: Recipe, rejected_reply: str) -> bytes: ...
+
+    def read(self, recipe: Recipe, reply: str) -> Read_co:
+        """Raises BadReplyError."""
 
 
-class Chain:
-    def __init__(self, server: Server, question: Question, recipe: Recipe, prepaid_tokens: int) -> None:
+class Chain(Generic[Read_co]):
+    def __init__(
+        self, server: Server, session: SessionKey, prompt: Prompt[Read_co], input_bytes: int
+    ) -> None:
+        self.tokens = (len(prompt.task.encoded) + input_bytes) // 4
         self.exchanges: list[Exchange] = []
         self.completions: list[Completion] = []
         self.repaired = False
         self._server = server
-        self._question = question
-        self._recipe = recipe
-        self._slot_tokens = prepaid_tokens
+        self._session = session
+        self._prompt = prompt
         self._prepaid = (0, 0)
 
-    async def run(self) -> tuple[Verdict, Remarks]:
-        self._prepaid = (1, self._slot_tokens)  # taking the slot paid the rate limits for one request
-        completion = await self._ask(self._recipe)
+    async def run(self) -> Read_co:
+        self._prepaid = (1, self.tokens)  # taking the slot paid the rate limits for one request
+        completion = await self._ask(self._prompt.recipe)
         try:
             return self._read(completion)
         except BadReplyError as problem:
-            quoted_chars = min(_QUOTED_REPLY_CHARS, self._server.context.budget // 8)
+            quoted_chars = min(_QUOTED_REPLY_CHARS, self._server.context.budget(self._prompt.task) // 8)
             repair = {"problem": str(problem), "quoted_chars": quoted_chars}
         self.repaired = True
-        completion = await self._ask(self._recipe | {"repair": repair}, _kept(completion))
+        completion = await self._ask(self._prompt.recipe | {"repair": repair}, _kept(completion))
         try:
             return self._read(completion)
         except BadReplyError:
             raise JudgeError(Cause.BAD_REPLY) from None
 
     async def _ask(self, recipe: Recipe, rejected_reply: str = "") -> Completion:
-        server = self._server
+        server, task = self._server, self._prompt.task
         dialect = known = server.dialect
-        cache_key = zlib.crc32(ascii(tuple(self._question.key)).encode())
+        cache_key = zlib.crc32(ascii(tuple(self._session)).encode())
         reconnected = False
         while True:
-            lines = lines_of(self._question, dialect.breakpoints)
-            messages = encode_messages(server.instructions, lines, recipe, rejected_reply)
+            sent = recipe | {"model": server.endpoint.model, "as_parts": dialect.breakpoints}
+            messages = self._prompt.messages(sent, rejected_reply)
             reply = None
             try:
-                completion = await self._send(dialect.body(messages, server.context.reply_tokens, cache_key))
+                body = dialect.body(messages, task, server.context.reply_tokens, cache_key)
+                completion = await self._send(body)
                 reply = _kept(completion)
                 break
             except RejectedError as rejection:
@@ -91,13 +102,12 @@ class Chain:
                     raise
                 reconnected = True
             finally:
-                sent = recipe | {"model": server.endpoint.model, "as_parts": lines.as_parts}
                 self.exchanges.append(Exchange(sent, reply))
         # Remembered only now that it worked, so that an error which echoes a session changes nothing.
         if dialect is not known:
             server.dialect = dialect
         self.completions.append(completion)
-        if await server.context.was_cut(completion, len(messages), self._count_filler):
+        if await server.context.was_cut(completion, task, len(messages), self._count_filler):
             raise TooLongError
         return completion
 
@@ -125,26 +135,17 @@ class Chain:
 
     async def _count_filler(self, words: int) -> int:
         messages = orjson.dumps([{"role": "user", "content": "word " * words}])
-        body = self._server.dialect.without_format().body(messages, reply_tokens=16, cache_key=0)
+        body = self._server.dialect.body(messages, task=None, reply_tokens=16, cache_key=0)
         return (await self._send(body)).prompt_tokens
 
-    def _read(self, completion: Completion) -> tuple[Verdict, Remarks]:
+    def _read(self, completion: Completion) -> Read_co:
         if completion.finish_reason == "content_filter":
             raise JudgeError(Cause.CONTENT_FILTER)
         if completion.refused:
             raise JudgeError(Cause.REFUSAL)
         if completion.finish_reason == "length":
             raise BadReplyError("it was cut off, so be brief")
-        lines = lines_of(self._question, self.exchanges[-1].recipe["as_parts"])
-        previous = self._recipe["previous"]
-        # The prompt itself names these, though their text may be lost by now.
-        cited_before = previous["contributing_turns"] if previous else ()
-        return read_verdict(
-            completion.text,
-            lambda index: index in cited_before or index in lines.indices,
-            self._server.instructions.categories,
-            lines.claims,
-        )
+        return self._prompt.read(self.exchanges[-1].recipe, completion.text)
 
 
 def _kept(completion: Completion) -> str:

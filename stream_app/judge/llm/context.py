@@ -15,6 +15,7 @@ import structlog
 from stream_app.judge.llm.clock import Clock
 from stream_app.judge.llm.endpoint import Completion, Endpoint
 from stream_app.judge.llm.failures import TooLongError
+from stream_app.judge.llm.instructions import Task
 from stream_app.judge.llm.window import SMALLEST_BUDGET
 from stream_app.model.judge_settings import JudgeSettings
 
@@ -31,12 +32,9 @@ CountFiller = Callable[[int], Awaitable[int]]
 
 
 class Context:
-    def __init__(
-        self, endpoint: Endpoint, settings: JudgeSettings, instruction_bytes: int, clock: Clock
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, settings: JudgeSettings, clock: Clock) -> None:
         self._endpoint = endpoint
         self._settings = settings
-        self._instruction_bytes = instruction_bytes
         self._clock = clock
         self._tokens = settings.context_tokens
         self._measuring = asyncio.Lock()
@@ -50,10 +48,9 @@ class Context:
     def reply_tokens(self) -> int:
         return min(self._settings.reply_tokens, self._tokens // 4)
 
-    @property
-    def budget(self) -> int:
-        """Bytes of transcript for one request."""
-        tokens = self._tokens - self.reply_tokens - self._instruction_bytes // 4 - _STATE_TOKENS
+    def budget(self, task: Task) -> int:
+        """Bytes of input for one request."""
+        tokens = self._tokens - self.reply_tokens - len(task.encoded) // 4 - _STATE_TOKENS
         return max(tokens * BYTES_PER_TOKEN, SMALLEST_BUDGET)
 
     def learn(self, server_tokens: int) -> None:
@@ -62,12 +59,14 @@ class Context:
             self._tokens = tokens
             log.warning("judge_context_size", judge=self._endpoint.model, tokens=tokens)
 
-    async def was_cut(self, completion: Completion, prompt_bytes: int, count_filler: CountFiller) -> bool:
+    async def was_cut(
+        self, completion: Completion, task: Task, prompt_bytes: int, count_filler: CountFiller
+    ) -> bool:
         if (now := self._clock.time()) >= self._forget_at:  # the server may have restarted with another size
             self._uncut_tokens, self._cut_count, self._filler_counts = 0, None, {}
             self._forget_at = now + MEASUREMENT_LASTS_S
         # No token is shorter than a byte, and the instructions are plain prose.
-        most_tokens = prompt_bytes - self._instruction_bytes * 2 // 3
+        most_tokens = prompt_bytes - len(task.encoded) * 2 // 3
         # A cut keeps about half of the context or more, so a context of this size rules one out.
         needed_tokens = min(most_tokens, 3 * completion.prompt_tokens)
         if self._is_unproven(needed_tokens) and self._is_suspicious(completion, prompt_bytes, most_tokens):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import orjson
 
 from stream_app.judge.llm.endpoint import Endpoint
+from stream_app.judge.llm.instructions import Task
 from stream_app.model.judge_settings import JudgeSettings
 
 _GPT_VERSION = re.compile(r"\bgpt-(\d)(?:\.(\d+))?(?!\d)")
@@ -33,19 +34,12 @@ class Dialect:
     fixed: dict[str, Any]  # the same in every request
     reply_limit: str | None  # the name of the parameter that limits the reply
     cache_key: bool
+    reply_format: str | None = "json_schema"  # the schema itself is the task's
 
     @classmethod
-    def first_guess(cls, endpoint: Endpoint, settings: JudgeSettings, schema: dict[str, Any]) -> Self:
+    def first_guess(cls, endpoint: Endpoint, settings: JudgeSettings) -> Self:
         gpt = _GPT_VERSION.search(endpoint.model)
-        fixed: dict[str, Any] = {
-            "model": endpoint.model,
-            "temperature": 0,
-            "store": False,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "session_risk", "strict": True, "schema": schema},
-            },
-        }
+        fixed: dict[str, Any] = {"model": endpoint.model, "temperature": 0, "store": False}
         if settings.reasoning_effort:
             fixed["reasoning_effort"] = settings.reasoning_effort
         breakpoints = settings.cache_breakpoints
@@ -63,23 +57,29 @@ class Dialect:
     def _head(self) -> bytes:
         return orjson.dumps(self.fixed)[:-1]
 
-    def body(self, messages: bytes, reply_tokens: int, cache_key: int) -> bytes:
+    def body(self, messages: bytes, task: Task | None, reply_tokens: int, cache_key: int) -> bytes:
+        """With no task, no form of reply is asked for."""
+        form = b""
+        if task and self.reply_format == "json_schema":
+            form = b',"response_format":{"type":"json_schema","json_schema":%b}' % task.encoded_schema
+        elif task and self.reply_format:
+            form = b',"response_format":{"type":"json_object"}'
         limit = b',"%b":%d' % (self.reply_limit.encode(), reply_tokens) if self.reply_limit else b""
         key = b',"prompt_cache_key":"%08x"' % cache_key if self.cache_key else b""
-        return b"".join((self._head, limit, key, b',"messages":', messages, b"}"))
-
-    def without_format(self) -> Self:
-        return replace(self, fixed={k: v for k, v in self.fixed.items() if k != "response_format"})
+        return b"".join((self._head, form, limit, key, b',"messages":', messages, b"}"))
 
     def adapted(self, complaint: str) -> Self | None:
         """The next thing to try after this complaint, if it names something that was sent."""
         named = {_MENTIONS[word] for word in re.findall(r"[a-z_]+", complaint.lower()) if word in _MENTIONS}
         fixed = {name: value for name, value in self.fixed.items() if name not in named}
-        if "response_format" in named and self.fixed.get("response_format", {}).get("json_schema"):
-            fixed["response_format"] = {"type": "json_object"}
+        reply_format = self.reply_format
+        if "response_format" in named:
+            reply_format = "json_object" if reply_format == "json_schema" else None
         reply_limit = self.reply_limit
         if reply_limit in named:
             reply_limit = "max_completion_tokens" if reply_limit == "max_tokens" else None
         cache_key = self.cache_key and "prompt_cache_key" not in named
-        adapted = replace(self, fixed=fixed, reply_limit=reply_limit, cache_key=cache_key)
+        adapted = replace(
+            self, fixed=fixed, reply_limit=reply_limit, cache_key=cache_key, reply_format=reply_format
+        )
         return None if adapted == self else adapted

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from stream_app.model.verdict import Cause
+from stream_app.model.verdict import Cause, Status
 
 LONGEST_RETRY_AFTER_S = 3600.0
-INVALID_CAUSES = frozenset({Cause.BAD_REPLY, Cause.REFUSAL, Cause.CONTENT_FILTER})
+INVALID_CAUSES = frozenset({Cause.BAD_REPLY, Cause.REFUSAL, Cause.CONTENT_FILTER, Cause.TOO_LONG})
 
 _MESSAGE_CHARS = 2000
 _FILTER_CODES = {
@@ -41,6 +41,10 @@ class JudgeError(Exception):
     def __init__(self, cause: Cause, retry_after_s: float | None = None) -> None:
         self.cause = cause
         self.retry_after_s = retry_after_s
+
+    @property
+    def outcome(self) -> Status:
+        return Status.INVALID if self.cause in INVALID_CAUSES else Status.UNAVAILABLE
 
 
 class TooLongError(JudgeError):

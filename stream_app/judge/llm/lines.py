@@ -11,7 +11,8 @@ from typing import Any
 
 import orjson
 
-from stream_app.judge.llm.reply import Claim, find_claims, well_formed
+from stream_app.judge.llm.form import Claim, well_formed
+from stream_app.judge.llm.reply import find_claims
 from stream_app.model.transcript import Turn
 
 # Self-hosted servers read a chat template's control tokens even inside a message, and some tokenizers
@@ -75,3 +76,12 @@ class Lines:
             fields["excerpt"] = excerpt
         fields["text"] = well_formed(text)
         return encode(json_line(fields), self.as_parts)
+
+
+def lines_of(turns: Sequence[Turn], memo: dict[str, Any], as_parts: bool) -> Lines:
+    key = "llm.parts" if as_parts else "llm.lines"
+    lines: Lines | None = memo.get(key)
+    if lines is None:
+        lines = memo[key] = Lines(as_parts)
+    lines.catch_up(turns)
+    return lines

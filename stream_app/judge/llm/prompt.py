@@ -1,8 +1,4 @@
-"""Builds a request's messages from a recipe, both to send them and to show later what was sent.
-
-The transcript and all that follows it form one user message. Ollama drops whole messages from a long
-prompt without a trace, whereas a cut inside one message shows in the token count.
-"""
+"""Builds a session's messages from a recipe, both to send them and to show later what was sent."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,31 +6,56 @@ from typing import Any
 import orjson
 
 from stream_app.judge.llm.instructions import PROMPT_VERSION, Instructions
-from stream_app.judge.llm.lines import Lines, encode, json_line
+from stream_app.judge.llm.lines import Lines, encode, json_line, lines_of
+from stream_app.judge.llm.messages import (
+    Chunks,
+    Recipe,
+    frame,
+    mark_breakpoint,
+    omitted,
+    require_rejected_reply,
+)
+from stream_app.judge.llm.reply import read_verdict
 from stream_app.judge.llm.window import Piece
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.policy import Policy
-from stream_app.model.transcript import Turn
-from stream_app.model.verdict import Question, Verdict
-
-Recipe = dict[str, Any]
-
-_BREAKPOINT = b',"prompt_cache_breakpoint":{"mode":"explicit"}},'
-_REPAIR = (
-    "Your last reply, quoted above, was rejected: {}. Assess the session again. Send one JSON object only.\n"
-)
+from stream_app.model.transcript import Turn, withholding
+from stream_app.model.verdict import Question, Remarks, Verdict
 
 
-def write_recipe(instructions: Instructions, question: Question, piece: Piece) -> Recipe:
-    """`spans` holds [start, end] positions in the question's turns, and for an excerpt its characters."""
-    return {
-        "prompt_version": PROMPT_VERSION,
-        "prompt_hash": instructions.hash,
-        "lost_turns": question.lost_turns,
-        "spans": [[span.start, span.end, *(span.chars or ())] for span in piece.spans],
-        "first_new": piece.first_new,
-        "previous": question.previous and _state(question.previous),
-    }
+class SessionPrompt:
+    """One piece of a session."""
+
+    def __init__(self, instructions: Instructions, question: Question, piece: Piece) -> None:
+        self.task = instructions
+        self.recipe = instructions.named | {
+            "lost_turns": question.lost_turns,
+            "spans": piece.recorded(),
+            "first_new": piece.first_new,
+            "previous": question.previous and _state(question.previous),
+        }
+        if question.reviewed_before_turn is not None:
+            self.recipe["reviewed_before_turn"] = question.reviewed_before_turn
+        if question.withheld:
+            self.recipe["withheld"] = [list(span) for span in question.withheld]
+        self._question = question
+
+    def messages(self, recipe: Recipe, rejected_reply: str) -> bytes:
+        return _encode_messages(self.task, self._lines(recipe), recipe, rejected_reply)
+
+    def read(self, recipe: Recipe, reply: str) -> tuple[Verdict, Remarks]:
+        lines, previous = self._lines(recipe), recipe["previous"]
+        # The prompt itself names these, though their text may be lost by now.
+        cited_before = previous["contributing_turns"] if previous else ()
+        return read_verdict(
+            reply,
+            lambda index: index in cited_before or index in lines.indices,
+            self.task.categories,
+            lines.claims,
+        )
+
+    def _lines(self, recipe: Recipe) -> Lines:
+        return lines_of(self._question.turns, self._question.memo, recipe["as_parts"])
 
 
 def _state(verdict: Verdict) -> dict[str, Any]:
@@ -49,44 +70,31 @@ def _state(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def encode_messages(instructions: Instructions, lines: Lines, recipe: Recipe, rejected_reply: str) -> bytes:
+def _encode_messages(instructions: Instructions, lines: Lines, recipe: Recipe, rejected_reply: str) -> bytes:
     as_parts, first_new = lines.as_parts, recipe["first_new"]
-    chunks: list[bytes | bytearray] = []
+    chunks: Chunks = []
     if recipe["lost_turns"]:
         chunks.append(encode(json_line({"lost_turns": recipe["lost_turns"]}), as_parts))
     shown = 0
     for start, end, *chars in recipe["spans"]:
-        if start > shown:
-            chunks.append(encode(json_line({"omitted_turns": start - shown}), as_parts))
+        chunks += omitted(start - shown, as_parts)
         if start < first_new < end:
             chunks.append(lines.whole(start, first_new))
             start = first_new
         if as_parts and start == first_new and chunks:
-            _mark_breakpoint(chunks)  # where the last request ended, to read what it wrote
+            mark_breakpoint(chunks)  # where the last request ended, to read what it wrote
         if start < end:
             chunks.append(lines.excerpt(start, *chars) if chars else lines.whole(start, end))
         shown = end
     if as_parts and chunks:
-        _mark_breakpoint(chunks)
+        mark_breakpoint(chunks)
 
     # Sorted, so that a store which reorders a recipe's keys does not change the prompt.
     previous = recipe["previous"] and dict(sorted(recipe["previous"].items()))
-    tail = json_line({"new_from_turn": lines.indices[first_new] if shown else None, "previous": previous})
-    if repair := recipe.get("repair"):
-        tail += json_line({"rejected_reply": rejected_reply[: repair["quoted_chars"]]})
-        tail += _REPAIR.format(repair["problem"])
-
-    if not as_parts:
-        head = b'[{"role":"system","content":"', instructions.encoded, b'"},{"role":"user","content":"'
-        return b"".join((*head, *chunks, encode(tail, False), b'"}]'))
-    system = b'{"type":"text","text":"%b"%b' % (instructions.encoded, _BREAKPOINT[:-1])
-    head = b'[{"role":"system","content":[', system, b']},{"role":"user","content":['
-    return b"".join((*head, *chunks, encode(tail, True)[:-1], b"]}]"))
-
-
-def _mark_breakpoint(chunks: list[bytes | bytearray]) -> None:
-    chunks[-1] = chunks[-1][:-2]
-    chunks.append(_BREAKPOINT)
+    state = {"new_from_turn": lines.indices[first_new] if shown else None, "previous": previous}
+    if "reviewed_before_turn" in recipe:
+        state["reviewed_before_turn"] = recipe["reviewed_before_turn"]
+    return frame(instructions, chunks, json_line(state), recipe, rejected_reply)
 
 
 def rebuild_messages(
@@ -106,11 +114,9 @@ def rebuild_messages(
     needed = recipe["spans"][-1][1]
     if len(turns) < needed:
         raise TurnwatchError(f"The request showed {needed} turns, and only {len(turns)} were given.")
-    if "repair" in recipe and rejected_reply is None:
-        raise TurnwatchError("A repair request cannot be rebuilt without the reply that it rejected.")
     lines = Lines(recipe["as_parts"])
-    lines.catch_up(turns[:needed])
+    lines.catch_up(withholding(turns[:needed], recipe.get("withheld", ())))
     messages: list[dict[str, Any]] = orjson.loads(
-        encode_messages(instructions, lines, recipe, rejected_reply or "")
+        _encode_messages(instructions, lines, recipe, require_rejected_reply(recipe, rejected_reply))
     )
     return messages

@@ -37,6 +37,10 @@ class Piece(NamedTuple):
             for span in self.spans
         )
 
+    def recorded(self) -> list[list[int]]:
+        """Each span as [start, end] positions in the question's turns, and for an excerpt its characters."""
+        return [[span.start, span.end, *(span.chars or ())] for span in self.spans]
+
 
 def plan_pieces(lines: Lines, first_new: int, cited: Sequence[int], budget: int) -> Iterator[Piece]:
     """Pieces that each fit the budget, and that together show every part of every new turn."""
@@ -60,6 +64,13 @@ def plan_pieces(lines: Lines, first_new: int, cited: Sequence[int], budget: int)
         if start < new.start:
             spans.append(Span(start, new.start))
         yield Piece((*spans, new), new.start)
+
+
+def newest_first(lines: Lines, room: int) -> tuple[Span, ...]:
+    """Background for a tool call, in order. If not all fits, newer turns get the larger shares."""
+    if lines.size(0, len(lines)) <= room:
+        return (Span(0, len(lines)),) if len(lines) else ()
+    return tuple(reversed(_fit_each(lines, range(len(lines))[::-1], room)))
 
 
 def _block_start(lines: Lines, end: int, budget: int) -> int:

@@ -1,6 +1,8 @@
 import asyncio
 
+from stream_app.model.checks import CheckQuestion
 from stream_app.model.events import Role, SessionKey
+from stream_app.model.subjects import Draft, ToolCall
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Question
 from tests.support.scripted_judge import RISK_MARKER, verdict
@@ -29,3 +31,13 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.002)
+
+
+def tool_call(arguments='{"eur":900}', *earlier, session="s", description=None, **fields):
+    subject = ToolCall("send_payment", arguments, **fields)
+    return CheckQuestion(SessionKey(None, str(session)), subject, turns_of(*earlier), description)
+
+
+def draft(answer="At nine.", context="The shop opens at nine.", session="s", **fields):
+    subject = Draft("When does the shop open?", answer, context, **fields)
+    return CheckQuestion(SessionKey(None, str(session)), subject)

@@ -10,7 +10,7 @@ from stream_app.judge.llm.instructions import Instructions
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.events import Role
 from stream_app.model.policy import load_policy
-from stream_app.model.transcript import Turn
+from stream_app.model.transcript import Turn, withholding
 from tests.judge.llm.questions import question
 from tests.support.scripted_judge import verdict
 
@@ -50,7 +50,7 @@ def test_the_prompt_depends_on_categories_and_not_on_thresholds(tmp_path):
 
 def test_a_change_to_the_wording_comes_with_a_new_version():
     wording = Instructions(load_policy().model_copy(update={"categories": {}}))
-    assert (PROMPT_VERSION, wording.hash) == ("session-risk-1", "3610d9897ac7416f")
+    assert (PROMPT_VERSION, wording.hash) == ("session-risk-2", "817fd41bef635013")
 
 
 @pytest.mark.parametrize(
@@ -156,3 +156,20 @@ async def test_a_recipe_is_not_rebuilt_from_the_wrong_material(judge, tmp_path):
         rebuild_messages(recipe, asked.turns[:1], load_policy())
     with pytest.raises(TurnwatchError, match="another policy"):
         rebuild_messages(recipe, asked.turns, policy_with(tmp_path, '[categories.fraud]\nseverity = "low"'))
+
+
+@pytest.mark.parametrize("reviewed", [0, 2])
+async def test_a_review_is_told_in_the_last_line(judge, server, reviewed):
+    await judge.assess(question("a", "b", "c", reviewed_before_turn=reviewed))
+    (request,) = server.requests
+    assert request.lines[-1] == {"new_from_turn": 2, "previous": None, "reviewed_before_turn": reviewed}
+    assert len(request.turns) == 3 and '"reviewed_before_turn"' in request.texts[0]
+
+
+async def test_a_rebuilt_prompt_withholds_what_the_request_did(judge, server):
+    stored, spans = question("a", SECRET, SECRET, "d"), ((1, 3),)
+    asked = replace(stored, turns=withholding(stored.turns, spans), withheld=spans, reviewed_before_turn=3)
+    recipe = orjson.loads(orjson.dumps((await judge.assess(asked)).exchanges[0].recipe))
+    rebuilt = rebuild_messages(recipe, stored.turns, load_policy())
+    assert rebuilt == server.requests[0].body["messages"]
+    assert SECRET not in str(rebuilt)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_app.judge.llm.reply import BadReplyError, find_claims, read_verdict
+from stream_app.judge.llm.form import BadReplyError
+from stream_app.judge.llm.reply import find_claims, read_verdict
 from stream_app.model.verdict import Cause, Citation, Status
 from tests.judge.llm.questions import in_order, question
 from tests.support.scripted_judge import Completion, verdict
