@@ -14,7 +14,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import CommitFailedError
 from aiokafka.structs import OffsetAndMetadata
 
-from stream_app.kafka.connection import Cluster
+from stream_app.kafka.connection import Cluster, stop_consumer
 from stream_app.kafka.topics import create_missing_topics
 from stream_app.model.outbound import Topic
 from stream_app.pipeline.action_feed import ActionReader
@@ -42,7 +42,7 @@ class ActionGroup:
                     with suppress(CommitFailedError):  # the other one has already joined the group
                         await consumer.commit(ends)
             finally:
-                await consumer.stop()
+                await stop_consumer(consumer)
 
     async def follow(self, reader: ActionReader) -> NoReturn:
         consumer = self._consumer()
@@ -56,7 +56,7 @@ class ActionGroup:
                 try:
                     await member.leave()
                 finally:
-                    await consumer.stop()
+                    await stop_consumer(consumer)
 
     async def stored(self) -> dict[TopicPartition, OffsetAndMetadata]:
         async with self.cluster.admin() as admin:

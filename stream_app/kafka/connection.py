@@ -1,5 +1,6 @@
 """How every Kafka client of ours connects, and how its failures are worded."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -83,7 +84,20 @@ class Cluster:
                 await consumer.start()
                 yield consumer
             finally:
-                await consumer.stop()
+                await stop_consumer(consumer)
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """While a broker is away, aiokafka 0.14 cancels a fetch that is backing off, and lets that escape `stop`.
+
+    It would end the caller as if it had been cancelled, and leave the client running.
+    """
+    try:
+        await consumer.stop()
+    except asyncio.CancelledError:
+        await consumer._client.close()
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

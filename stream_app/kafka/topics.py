@@ -94,7 +94,7 @@ async def prepare_topics(cluster: Cluster) -> Layout:
                     await admin.create_partitions({cluster.name(topic): NewPartitions(wanted)})
                 except InvalidPartitionsError:
                     logger.debug("partitions_already_added", topic=cluster.name(topic))
-        counts = await _wait_for_counts(admin, cluster, dict.fromkeys((Topic.TURNS, *_ALIGNED), wanted))
+        counts |= await _wait_for_counts(admin, cluster, dict.fromkeys((Topic.TURNS, *_ALIGNED), wanted))
     return Layout(counts, wanted)
 
 

@@ -12,7 +12,8 @@ from stream_app.model.outbound import SCHEMA_VERSION
 from stream_app.model.reviews import ReviewStatus
 from stream_app.model.rulings import Ruled
 
-OUTAGE_GAP_S = 300  # failures that are closer together than this belong to one outage
+# Failures closer together than this are one outage. It is twice the longest wait between a session's retries.
+OUTAGE_GAP_S = 600
 _REMEMBERED_OUTAGES = 16
 _REMEMBERED_REVIEWS = 10_000
 _ANNOUNCED_FIELDS = ("status", "queue", "priority", "approvals", "approvals_needed", "overdue")

@@ -34,7 +34,7 @@ def read_header(bearer: str) -> dict[str, Any]:
 
 
 def verified_claims(
-    bearer: str, key: bytes | jwt.PyJWK, algorithms: Sequence[str], issuer: str, audience: str
+    bearer: str, key: jwt.Key | jwt.PyJWK, algorithms: Sequence[str], issuer: str, audience: str
 ) -> dict[str, Any]:
     with _refusals():
         return jwt.decode(

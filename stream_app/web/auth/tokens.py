@@ -39,8 +39,8 @@ def verify(keyring: Keyring, bearer: str, key_id: str | None) -> Credential:
     return read_credential(claims, ClaimNames("roles", tenant, queues))
 
 
-def _key(keyring: Keyring, key_id: str) -> bytes:
+def _key(keyring: Keyring, key_id: str) -> jwt.Key:
     key = keyring.key(key_id, Purpose.TOKEN)
     if key is None:
         raise AuthError("The token was not signed with a secret of this deployment.")
-    return key
+    return jwt.Key.from_secret(key, ALGORITHM)
