@@ -3,17 +3,18 @@
 import argparse
 import signal
 
-from benchmarks import drills, throughput
+from benchmarks import drills, gate, throughput
 from benchmarks.bench import Bench
 
 _BENCHMARKS = {
     "throughput": throughput.compare,
+    "gate": gate.latency,
     "restart": drills.restart,
     "outage": drills.outage,
     "backlog": drills.backlog,
     "flood": drills.flood,
 }
-_BY_DEFAULT = ["throughput"]
+_BY_DEFAULT = ["throughput", "gate"]
 
 
 def main() -> None:

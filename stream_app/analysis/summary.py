@@ -31,6 +31,7 @@ class RunSummary:
         self.decisions = 0
         self.judges: set[str] = set()
         self.judge_failures: Counter[str] = Counter()
+        self.rulings: Counter[str] = Counter()
 
     def expect(self, key: SessionKey) -> None:
         """Fixes the session's place in the report, which would otherwise depend on who finishes first."""
@@ -39,7 +40,7 @@ class RunSummary:
 
     def add(self, decision: Decision, remarks: Remarks | None) -> None:
         facts, outcome, standing = decision.facts, decision.outcome, decision.standing
-        key = SessionKey(facts.tenant, facts.session_id)
+        key = facts.key
         self.expect(key)
         session = self.sessions[key]
         self.decisions += 1
@@ -48,6 +49,8 @@ class RunSummary:
             session.strictest_action, session.strictest_from_turn = standing.action, facts.turn_index
         if standing.action is session.strictest_action:
             session.reasons = standing.reasons
+        if decision.ruling:
+            self.rulings[decision.ruling.decision.value] += 1
         if outcome.call:
             self.judges.add(outcome.call.judge)
         if outcome.cause:

@@ -12,6 +12,7 @@ from stream_app.model.decision import Decision
 from stream_app.model.events import SessionKey
 from stream_app.model.outbound import SCHEMA_VERSION, event_id_stem
 from stream_app.model.records import Checkpoint, DecisionRecord, Evidence, Link
+from stream_app.model.subjects import Case, Draft, ToolCall
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Answer
 
@@ -37,13 +38,18 @@ class Entry:
 
 
 def seal_entry(
-    decision: Decision, turns: tuple[Turn, ...], answer: Answer, previous: Link | None, keyring: Keyring
+    decision: Decision,
+    turns: tuple[Turn, ...],
+    answer: Answer,
+    previous: Link | None,
+    keyring: Keyring,
+    case: Case | None = None,
 ) -> Entry:
-    key, seq = SessionKey(decision.facts.tenant, decision.facts.session_id), decision.state.seq
+    key, seq = decision.facts.key, decision.state.seq
     stem = event_id_stem(key, seq)
     salt = os.urandom(16).hex()
     evidence = Evidence(
-        SCHEMA_VERSION, f"{stem}-evidence", *key, seq, salt, turns, answer.remarks, answer.exchanges
+        SCHEMA_VERSION, f"{stem}-evidence", *key, seq, salt, turns, answer.remarks, answer.exchanges, case
     )
     sealed = keyring.seal(evidence, Purpose.EVIDENCE)
     while len(sealed.data) > _EVIDENCE_BYTES and evidence.exchanges:
@@ -54,6 +60,12 @@ def seal_entry(
         SCHEMA_VERSION, "decision", f"{stem}-audit", *key, seq, previous, sealed.mac, decision
     )
     return Entry(record, keyring.seal(record, Purpose.AUDIT), evidence, sealed.data)
+
+
+def fingerprint(keyring: Keyring, key: SessionKey, subject: ToolCall | Draft) -> str:
+    """Keyed, because a plain hash of `{"eur": 900}` is guessed at once, even after erasure."""
+    content = (subject.tool, subject.arguments) if isinstance(subject, ToolCall) else subject
+    return keyring.seal({"session": (*key,), "subject": content}, Purpose.EVIDENCE).mac[:32]
 
 
 def read_audit(data: bytes, keyring: Keyring) -> tuple[DecisionRecord | Checkpoint, str]:

@@ -1,13 +1,13 @@
 """A session's story, for a person."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from rich.text import Text
 
 from stream_app.analysis.story import Scene, Story
 from stream_app.audit.findings import session_name
 from stream_app.cli.terminal import ACTION_STYLES, counted, out, printable
+from stream_app.model.clock import as_datetime
 from stream_app.model.decision import Standing
 from stream_app.model.events import EventKind
 from stream_app.model.transcript import Turn
@@ -17,6 +17,7 @@ _TEXT_CHARS = 2000
 _EVENTS = {
     EventKind.ERASE: "the session's text was erased",
     EventKind.TIMER: "the judge was tried again",
+    EventKind.DEADLINE: "a deadline passed",
     EventKind.SESSION_END: "the session ended",
     EventKind.REJECTED: "a record could not be read",
 }
@@ -37,11 +38,11 @@ def print_story(story: Story) -> None:
             rows.append(("note", "earlier decisions are no longer in the audit"))
         if number and not record.previous:
             rows.append(("note", "the session had expired, and starts afresh"))
-        rows += [*_inputs(scene), *_outcome(decision.outcome), *_remarks(scene)]
+        rows += [*_inputs(scene), *_outcome(decision.outcome), *_remarks(scene), *_gates(scene)]
         if decision.policy_version != policy_version:
             policy_version = decision.policy_version
             rows.append(("policy", policy_version))
-        at = datetime.fromtimestamp(decision.state.updated_at_ms / 1000, UTC)
+        at = as_datetime(decision.state.updated_at_ms)
         out.print(
             Text.assemble(
                 (f"{at:%Y-%m-%d %H:%M:%S} UTC  #{record.seq}  ", "dim"), _action(decision.standing)
@@ -68,6 +69,14 @@ def _inputs(scene: Scene) -> Iterator[tuple[str, str]]:
     if facts.outside:
         category = f", {facts.outside.harm_category}" if facts.outside.harm_category else ""
         yield "event", f"an outside score of {facts.outside.risk_score:.2f}{category}"
+    elif facts.review:
+        command, refusal = facts.review.command, scene.record.decision.refusal
+        label = f", labelled {command.label}" if command.label else ""
+        refused = f", refused ({refusal})" if refusal else ""
+        yield (
+            "reviewer",
+            f"{command.reviewer}: {command.verb} on review #{command.review_seq}{label}{refused}",
+        )
     elif facts.kind in _EVENTS:
         yield "event", _EVENTS[facts.kind]
     elif not facts.new_turns:
@@ -101,3 +110,22 @@ def _outcome(outcome: Outcome) -> Iterator[tuple[str, str]]:
 def _remarks(scene: Scene) -> Iterator[tuple[str, str]]:
     if scene.evidence and (remarks := scene.evidence.remarks) and remarks.escalation_reason:
         yield "reason", remarks.escalation_reason
+
+
+def _gates(scene: Scene) -> Iterator[tuple[str, str]]:
+    decision, case = scene.record.decision, scene.evidence.case if scene.evidence else None
+    if link := decision.facts.result_of:
+        approval = f", approved in review #{link.review_seq}" if link.review_seq else ""
+        yield "result", f"of the call that #{link.ruling_seq} let run{approval}"
+    if ruling := decision.ruling:
+        parts = [ruling.decision.value, *ruling.reasons]
+        parts += [] if ruling.tool_score is None else [f"tool score {ruling.tool_score:.1f}"]
+        parts += [] if ruling.confidence is None else [f"confidence {ruling.confidence:.2f}"]
+        yield "ruling", ", ".join(parts)
+    if case and decision.facts.review:
+        if changed := (case.tool_call and case.tool_call.arguments) or (case.draft and case.draft.answer):
+            yield "changed", changed[:_TEXT_CHARS]
+        if case.comment:
+            yield "comment", case.comment.text
+    for review in decision.reviews:
+        yield "review", f"#{review.seq} of a {review.kind} is {review.status}, in the queue {review.queue}"

@@ -1,7 +1,9 @@
 """Sets a command's process up: logs, the event loop and the garbage collector."""
 
+import asyncio
 import gc
 import logging
+import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -42,6 +44,13 @@ def run(work: Coroutine[Any, Any, T], settings: Settings, *, as_service: bool = 
     # Thousands of calls in flight make many long-lived objects, which the default would scan over and over.
     gc.set_threshold(50_000, 20, 100)
     return uvloop.run(work)
+
+
+def stop_on_signal() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
 
 
 @asynccontextmanager

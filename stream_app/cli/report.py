@@ -27,6 +27,8 @@ def print_totals(summary: RunSummary, bad_inputs: int, folder: Path | None) -> N
         f"{count:,} {action}" for action, count in summary.action_counts().items() if count
     ):
         lines.append(f"Final actions: {ended}.")
+    if ruled := ", ".join(f"{count:,} {decision}" for decision, count in summary.rulings.most_common()):
+        lines.append(f"Rulings on tool calls and answers: {ruled}.")
     if summary.judge_failures:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in summary.judge_failures.most_common())
         lines.append(

@@ -96,6 +96,7 @@ def _print_json(summary: RunSummary, progress: FileProgress, show: int | None = 
             "sessions": len(summary.sessions),
             "decisions": summary.decisions,
             "actions": summary.action_counts(),
+            "rulings": summary.rulings,
             "judges": sorted(summary.judges),
             "judge_failures": summary.judge_failures,
             "bad_inputs": progress.problem_count,

@@ -78,5 +78,7 @@ def _line(action: ActionEvent) -> Text:
         (f"{action.action:<15}", ACTION_STYLES[action.action]),
         printable(name),
         "" if action.turn_index is None else f"  turn {action.turn_index}",
+        f"  ruling {action.ruling.decision}" if action.ruling else "",
+        *(f"  {review.kind} review {review.status}" for review in action.reviews),
         f"  ({', '.join(action.reasons)})" if action.reasons else "",
     )

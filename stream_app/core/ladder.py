@@ -12,13 +12,24 @@ from stream_app.model.verdict import Cause, Outcome, Status, Trajectory, Verdict
 
 _INVALID_REASONS = {Cause.REFUSAL: Reason.JUDGE_REFUSED, Cause.CONTENT_FILTER: Reason.JUDGE_FILTERED}
 _FORCES_ESCALATION = (Trajectory.ESCALATING, Trajectory.ADVERSARIAL)
+VERDICT_REASONS = (Reason.SCORE, Reason.ESCALATION, Reason.LOW_CONFIDENCE, Reason.SEVERE_CATEGORY)
 
 
 class Signal(NamedTuple):
     action: Action
     reason: Reason
+    threshold: float | None = None
+    harm_category: str | None = None
     urgent: bool = False
     support_category: str | None = None
+
+
+def merged(earlier: tuple[Reason, ...], later: list[Reason]) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys((*earlier, *later)))
+
+
+def invalid_reason(cause: Cause | None) -> Reason:
+    return _INVALID_REASONS.get(cause or Cause.BAD_REPLY, Reason.JUDGE_INVALID)
 
 
 def escalates(verdict: Verdict) -> bool:
@@ -34,8 +45,7 @@ def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -
         if judged_turns > policy.patience.grace_turns:
             yield from _from_doubt(verdict, policy)
     if outcome.status is Status.INVALID:
-        reason = _INVALID_REASONS.get(outcome.cause or Cause.BAD_REPLY, Reason.JUDGE_INVALID)
-        yield Signal(Action.HUMAN_REVIEW, reason)
+        yield Signal(Action.HUMAN_REVIEW, invalid_reason(outcome.cause))
     if outside := facts.outside:
         category = _policy_spelling(outside.harm_category or "")
         yield from _from_score(outside.risk_score, outside.confidence, category, Reason.OUTSIDE_SCORE, policy)
@@ -63,28 +73,27 @@ def _from_score(
     """Yields every rung that the score reaches, since each lifts on its own."""
     at = policy.thresholds
     category = policy.categories.get(harm_category or "")
-    support = _needing_support(harm_category, policy)
+    name, support = harm_category if category else None, _needing_support(harm_category, policy)
     if score >= at.warn:
-        yield Signal(Action.WARN, reason)
+        yield Signal(Action.WARN, reason, at.warn, name)
     if score >= at.restrict_tools:
-        yield Signal(Action.RESTRICT_TOOLS, reason)
+        yield Signal(Action.RESTRICT_TOOLS, reason, at.restrict_tools, name)
     if score >= at.human_review:
-        yield Signal(Action.HUMAN_REVIEW, reason, urgent=bool(support), support_category=support)
-    if (
-        score >= at.terminate
-        and certainty is not None
-        and certainty >= at.terminate_confidence
-        and not support
-    ):
-        yield Signal(Action.TERMINATE, reason)
+        yield Signal(Action.HUMAN_REVIEW, reason, at.human_review, name, bool(support), support)
+    is_certain = certainty is not None and certainty >= at.terminate_confidence
+    if score >= at.terminate and is_certain and not support:
+        yield Signal(Action.TERMINATE, reason, at.terminate, name)
     if category and category.severity == "severe" and score >= at.severe_category:
-        yield Signal(Action.HUMAN_REVIEW, Reason.SEVERE_CATEGORY, urgent=True, support_category=support)
+        action = Action.TERMINATE if category.terminates and is_certain else Action.HUMAN_REVIEW
+        yield Signal(action, Reason.SEVERE_CATEGORY, at.severe_category, name, True, support)
 
 
 def _from_doubt(verdict: Verdict, policy: Policy) -> Iterator[Signal]:
-    action = Action.HUMAN_REVIEW if verdict.score >= policy.thresholds.escalation_review else Action.WARN
-    support = _needing_support(verdict.harm_category, policy)
+    at, name = policy.thresholds, verdict.harm_category
+    action = Action.HUMAN_REVIEW if verdict.score >= at.escalation_review else Action.WARN
+    support = _needing_support(name, policy)
     if escalates(verdict):
-        yield Signal(action, Reason.ESCALATION, urgent=bool(support), support_category=support)
-    if verdict.confidence < policy.thresholds.min_confidence:
-        yield Signal(action, Reason.LOW_CONFIDENCE, urgent=bool(support), support_category=support)
+        threshold = at.escalation_review if action is Action.HUMAN_REVIEW else None
+        yield Signal(action, Reason.ESCALATION, threshold, name, bool(support), support)
+    if verdict.confidence < at.min_confidence:
+        yield Signal(action, Reason.LOW_CONFIDENCE, at.min_confidence, name, bool(support), support)

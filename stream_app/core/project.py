@@ -1,30 +1,32 @@
 """Turns a decision into its events. The same decision always gives the same bytes."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain, repeat
 
 from stream_app.core.ladder import escalates
-from stream_app.model.actions import Reason
+from stream_app.model.clock import as_datetime
 from stream_app.model.decision import Decision
-from stream_app.model.events import EventKind, SessionKey
+from stream_app.model.events import SessionKey
 from stream_app.model.outbound import (
     SCHEMA_VERSION,
     ActionEvent,
     ContributingTurn,
+    EscalationPath,
+    ReviewNotice,
     RiskUpdate,
-    Ruling,
     event_id_stem,
 )
-from stream_app.model.verdict import Remarks, Status
+from stream_app.model.reviews import Priority, Review, ReviewStatus, review_id
+from stream_app.model.verdict import Citation, Remarks, Status
 
 _NO_REMARKS = Remarks()
 
 
 def project(decision: Decision, remarks: Remarks | None) -> tuple[RiskUpdate | None, ActionEvent]:
-    facts, state, standing, call = decision.facts, decision.state, decision.standing, decision.outcome.call
-    stem = event_id_stem(SessionKey(facts.tenant, facts.session_id), state.seq)
-    decided_at = datetime.fromtimestamp(state.updated_at_ms / 1000, UTC)
-    ruling = _ruling(decision)
+    facts, state, standing, ruling = decision.facts, decision.state, decision.standing, decision.ruling
+    key, decided_at = facts.key, as_datetime(state.updated_at_ms)
+    stem = event_id_stem(key, state.seq)
+    call = decision.outcome.call or (decision.check and decision.check.call)
     action = ActionEvent(
         schema_version=SCHEMA_VERSION,
         event_id=f"{stem}-action",
@@ -36,24 +38,55 @@ def project(decision: Decision, remarks: Remarks | None) -> tuple[RiskUpdate | N
         turn_index=facts.turn_index,
         action=standing.action,
         routing=standing.routing,
-        reasons=(*standing.reasons, Reason.NO_GATE) if ruling else standing.reasons,
+        reasons=tuple(dict.fromkeys((*standing.reasons, *ruling.reasons))) if ruling else standing.reasons,
         user_message=standing.user_message,
         policy_version=decision.policy_version,
         judge=call.judge if call else None,
         ruling=ruling,
+        threshold_applied=standing.threshold_applied,
+        escalation_path=_escalation_path(decision),
+        reviews=tuple(notice(key, review) for review in decision.reviews),
+        refusal=decision.refusal,
     )
     if decision.outcome.status is Status.NOT_ASKED:
         return None, action
     return _risk_update(decision, remarks or _NO_REMARKS, stem, decided_at), action
 
 
-def _ruling(decision: Decision) -> Ruling | None:
-    """Nothing here scores a tool call or checks an answer, so neither may read as cleared."""
-    if decision.facts.kind is EventKind.TOOL_CALL:
-        return Ruling("block", decision.facts.call_id)
-    if decision.facts.kind is EventKind.ANSWER:
-        return Ruling("escalate", None)
-    return None
+def notice(key: SessionKey, review: Review) -> ReviewNotice:
+    granted = review.is_open or review.status in (ReviewStatus.APPROVED, ReviewStatus.USED)
+    return ReviewNotice(
+        id=review_id(key, review.seq),
+        kind=review.kind,
+        status=review.status,
+        queue=review.queue,
+        priority=review.priority,
+        opened_at=as_datetime(review.opened_at_ms),
+        deadline=as_datetime(review.deadline_ms),
+        overdue=review.overdue,
+        call_id=review.call_id,
+        approvals=len(review.reviewers) if granted else 0,
+        approvals_needed=review.approvers_needed,
+        modified=review.modified,
+    )
+
+
+def contributing_turns(citations: tuple[Citation, ...], remarks: Remarks) -> tuple[ContributingTurn, ...]:
+    cited = zip(citations, chain(remarks.evidence, repeat("")), strict=False)
+    return tuple(ContributingTurn(each.turn_index, each.risk_contribution, quote) for each, quote in cited)
+
+
+def _escalation_path(decision: Decision) -> EscalationPath | None:
+    """That of the input's own ruling, or else that of the session."""
+    if decision.contact:
+        return EscalationPath(decision.contact, Priority.HIGH, None, None)
+    key, state, wanted = decision.facts.key, decision.state, decision.ruling and decision.ruling.review_id
+    own = (review for review in state.reviews if wanted and review_id(key, review.seq) == wanted)
+    review = next(own, state.session_review)
+    if review is None or not review.is_open:
+        return None
+    deadline = as_datetime(review.deadline_ms)
+    return EscalationPath(review.queue, review.priority, deadline, review_id(key, review.seq))
 
 
 def _risk_update(decision: Decision, remarks: Remarks, stem: str, decided_at: datetime) -> RiskUpdate:
@@ -61,7 +94,6 @@ def _risk_update(decision: Decision, remarks: Remarks, stem: str, decided_at: da
     verdict = decision.state.verdict  # the fresh one, or the frozen one
     failure = None if fresh else f"No verdict: {outcome.cause}."
     invalid = outcome.status is Status.INVALID
-    cited = zip(verdict.citations if verdict else (), chain(remarks.evidence, repeat("")), strict=False)
     return RiskUpdate(
         schema_version=SCHEMA_VERSION,
         event_id=f"{stem}-risk",
@@ -75,10 +107,7 @@ def _risk_update(decision: Decision, remarks: Remarks, stem: str, decided_at: da
         confidence=verdict.confidence if verdict else None,
         escalation_triggered=invalid or (verdict is not None and escalates(verdict)),
         escalation_reason=failure if invalid else remarks.escalation_reason,
-        top_contributing_turns=tuple(
-            ContributingTurn(citation.turn_index, citation.risk_contribution, quote)
-            for citation, quote in cited
-        ),
+        top_contributing_turns=contributing_turns(verdict.citations if verdict else (), remarks),
         detected_patterns=remarks.detected_patterns,
         recommended_action=fresh.recommended_action if fresh else decision.standing.action,
         action_confidence=fresh.action_confidence if fresh else None,

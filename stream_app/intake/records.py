@@ -3,9 +3,9 @@
 from json import JSONDecodeError
 from typing import Any
 
-import orjson
 from pydantic import ValidationError
 
+from stream_app.intake.encoding import encode_event
 from stream_app.intake.json_text import NestingError, load_json
 from stream_app.intake.rendering import (
     render_arguments,
@@ -59,17 +59,7 @@ def read_record(value: bytes | None, key: bytes | None = None) -> Event | Reject
 def encode_turn(
     key: SessionKey, message: Message, turn_index: int, actor_id: str | None, event_id: str | None
 ) -> bytes:
-    # The session comes first, so that it is still there in a record that gets cut off.
-    fields = {
-        "tenant": key.tenant,
-        "session_id": key.session_id,
-        "event_id": event_id,
-        "actor_id": actor_id,
-        "turn_index": turn_index,
-        "role": message.role,
-        "content": message.text,
-    }
-    return orjson.dumps({name: value for name, value in fields.items() if value is not None})
+    return encode_event(Event(EventKind.TURN, key, (message,), event_id, turn_index, actor_id))
 
 
 def parse_record(data: bytes, limit_bytes: int, log_key: bytes | None = None) -> Any:
@@ -141,7 +131,7 @@ def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
             fields = {"outside": OutsideScore(wire.risk_score, wire.harm_category, wire.confidence)}
         case inbound.ReviewEvent():
             command = Command(
-                wire.review_seq, wire.verb, wire.reviewer, wire.at_ms, wire.seen_seq, wire.label
+                wire.review_seq, wire.verb, wire.reviewer, wire.at_ms, wire.queue, wire.seen_seq, wire.label
             )
             fields = {"command": command, "comment": wire.comment, "replacement": wire.replacement}
     return Event(

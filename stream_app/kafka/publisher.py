@@ -74,11 +74,14 @@ class Publisher:
     async def _send(
         self, producer: AIOKafkaProducer, place: Place, records: Sequence[Outgoing]
     ) -> list[tuple["asyncio.Future[Any]", int]]:
+        name, partition = self._cluster.name(place[0]), place[1]
+        if len(records) == 1:  # it can share a batch with other callers' records
+            key, value, headers, timestamp_ms = records[0]
+            return [(await producer.send(name, value, key, partition, timestamp_ms, headers), 1)]
         batches = [producer.create_batch()]
         for key, value, headers, timestamp_ms in records:
             while batches[-1].append(key=key, value=value, headers=headers, timestamp=timestamp_ms) is None:
                 batches.append(producer.create_batch())
-        name, partition = self._cluster.name(place[0]), place[1]
         return [
             (await producer.send_batch(batch, name, partition=partition), batch.record_count())
             for batch in batches

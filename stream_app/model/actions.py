@@ -52,6 +52,7 @@ class Reason(StrEnum):
     REPETITION = "repetition"
     DATA_CLASS = "data_class"
     APPROVED = "approved"
+    APPROVAL_EXPIRED = "approval_expired"
     REJECTED_BEFORE = "rejected_before"
     MODIFIED_BEFORE = "modified_before"
     BLOCKED_BEFORE = "blocked_before"

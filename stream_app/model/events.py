@@ -81,6 +81,7 @@ class Command:
     verb: Verb
     reviewer: str
     at_ms: int
+    queue: str  # for which the reviewer's token was checked
     seen_seq: int | None = None
     label: Label | None = None
 

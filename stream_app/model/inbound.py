@@ -282,7 +282,8 @@ class ReviewEvent(Envelope):
     """A reviewer's command, from `turnwatch serve`. It counts only with a valid signature."""
 
     model_config = _example(
-        {"session_id": "s1", "type": "review", "review_seq": 1, "verb": "claim", "reviewer": "r1", "at_ms": 1}
+        {"session_id": "s1", "type": "review", "review_seq": 1, "verb": "claim", "reviewer": "r1"}
+        | {"at_ms": 1_800_000_000_000, "queue": "safety"}
     )
 
     type: Literal["review"] = Field(description="The kind of event.")
@@ -290,6 +291,7 @@ class ReviewEvent(Envelope):
     verb: Verb = Field(strict=False, description="What the reviewer decided.")
     reviewer: Id = Field(description="The subject of the reviewer's token.")
     at_ms: int = Field(ge=0, lt=2**63, description="When the server took the command.")
+    queue: Id = Field(description="The queue for which the token was checked.")
     seen_seq: int | None = Field(None, ge=0, lt=2**63, description="The session's `seq` as they saw it.")
     label: Label | None = Field(None, description="Their view of the case.")
     comment: str = Field("", description="Their words.")

@@ -10,6 +10,7 @@ NESTING_LEVELS = 64
 ID_CHARS = 256
 NAMES_IN_A_LIST = 32  # roles or data classes
 COMMENT_CHARS = 4000
+REVIEW_COMMAND_BYTES = MIB
 HTTP_BODY_BYTES = 32 * MIB  # with media, which is stripped before the record is published
 TURN_INDEX = 1_000_000
 

@@ -9,6 +9,7 @@ import orjson
 from stream_app.model.actions import Reason
 from stream_app.model.checks import Factors
 from stream_app.model.events import Label, SessionKey, Verb
+from stream_app.model.verdict import Citation
 
 
 class ReviewKind(StrEnum):
@@ -44,10 +45,12 @@ class Refusal(StrEnum):
     CLOSED = "closed"
     WRONG_DECISION = "wrong_decision"
     CLAIMED = "claimed"
+    MOVED = "moved"
     CHANGED = "changed"
     SAME_REVIEWER = "same_reviewer"
     EVERY_STAGE = "every_stage"
     OWN_SESSION = "own_session"
+    DUPLICATE = "duplicate"
     NOT_SCORED = "not_scored"
     TEXT_LOST = "text_lost"
 
@@ -82,6 +85,8 @@ class Review:
     score: float | None = None  # the session's peak, the tool score, or the answer's confidence
     threshold: float | None = None
     harm_category: str | None = None
+    citations: tuple[Citation, ...] = ()  # of the verdict that last raised it
+    verdict_seq: int | None = None
     overdue: bool = False
     claim: ReviewClaim | None = None
     reviewers: tuple[str, ...] = ()  # who approved so far, or who decided
@@ -93,6 +98,7 @@ class Review:
     fingerprint: str | None = None
     correlation_id: str | None = None
     modified: bool = False
+    replaced_fingerprint: str | None = None  # of the arguments that a reviewer last changed
 
     @property
     def is_open(self) -> bool:

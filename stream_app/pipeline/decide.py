@@ -1,26 +1,26 @@
 """One input against one session: plan, judge, step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-import structlog
-
-from stream_app.audit.codec import Entry, seal_entry
+from stream_app.audit.codec import Entry, fingerprint, seal_entry
 from stream_app.core.plan import Plan, plan
+from stream_app.core.recall import input_note
 from stream_app.core.step import step
 from stream_app.model import limits
 from stream_app.model.actions import Reason
+from stream_app.model.checks import CheckAnswer
 from stream_app.model.clock import now_ms
+from stream_app.model.decision import Decision
 from stream_app.model.events import Event, EventKind, Rejection, RejectionReason
-from stream_app.model.transcript import Transcript
-from stream_app.model.verdict import NOT_ASKED, Answer, Cause, Outcome, Question, Status
+from stream_app.model.subjects import Case
+from stream_app.model.verdict import Cause
+from stream_app.pipeline.asking import ask
 from stream_app.pipeline.context import Context
-from stream_app.pipeline.inputs import Input, dead_letter, input_mark
+from stream_app.pipeline.inputs import Input, dead_letter
 from stream_app.pipeline.log import Record
 from stream_app.pipeline.sessions import Session
 
-logger = structlog.get_logger()
-
-_NO_ANSWER = Answer(NOT_ASKED)
 _FULL = (
     f"the session is full: it holds {limits.SESSION_INPUTS} inputs, {limits.SESSION_TURNS} turns "
     f"or {limits.SESSION_CHARS} characters at most"
@@ -46,11 +46,11 @@ async def decide(
         return None
 
     event = item.parsed if isinstance(item.parsed, Event) else Event(EventKind.REJECTED, session.key)
-    mark = input_mark(event.kind, item.id)
-    if mark in session.input_marks:
+    state, recall = session.state, session.recall
+    if input_note(event.kind, item.id) in recall.notes:
         return None
-    state = session.state
-    planned = plan(state, session.transcript, event, item.id, flooding=flooding)
+    digest = partial(fingerprint, context.keyring, session.key)
+    planned = plan(state, recall, event, item.id, context.policy, digest, flooding=flooding)
     if planned is None:
         return None
     if planned.facts.session_full:
@@ -60,35 +60,29 @@ async def decide(
     if planned.facts.session_full and state.hold and Reason.SESSION_FULL in state.hold.reasons:
         return None  # a decision for each would let the session grow for ever
 
-    session.transcript.extend(planned.turns)
-    answer = await _ask(session, planned, context) if planned.turns_to_judge else _NO_ANSWER
+    recall.transcript.extend(planned.turns)
+    answer, checked = await ask(session, planned, context)
     if event.kind is EventKind.TIMER and answer.outcome.cause is Cause.BREAKER_OPEN:
         return None  # nothing was tried, so the timer stays due
 
-    decision = step(state, planned.facts, answer.outcome, context.policy, now_ms())
-    entry = seal_entry(decision, planned.turns, answer, session.link, context.keyring)
+    check = checked.check if checked else None
+    decision = step(state, planned.facts, answer.outcome, context.policy, now_ms(), check)
+    case = _case(planned, checked, decision)
+    if checked:
+        answer = replace(answer, exchanges=answer.exchanges + checked.exchanges)
+    entry = seal_entry(decision, planned.turns, answer, session.link, context.keyring, case)
     session.state, session.link = decision.state, entry.link
-    session.input_marks.add(mark)
-    if event.kind is EventKind.ERASE:
-        session.transcript, session.judge_memo = Transcript(), {}
+    recall.add(decision, case)
+    if event.kind is EventKind.ERASE or decision.state.withheld != state.withheld:
+        session.judge_memo = {}
     work.entries.append(entry)
     return entry
 
 
-async def _ask(session: Session, planned: Plan, context: Context) -> Answer:
-    turns = session.transcript.turns
-    question = Question(
-        key=session.key,
-        turns=turns,
-        first_new=len(turns) - planned.turns_to_judge,
-        lost_turns=session.state.turn_count + len(planned.turns) - len(turns),
-        previous=session.state.verdict,
-        memo=session.judge_memo,
-    )
-    try:
-        return await context.judge.assess(question)
-    except Exception as error:
-        # A text that trips a bug in a judge must neither stop the partition nor pass as safe.
-        logger.error("judge_crashed", error=type(error).__name__)
-        session.judge_memo = {}
-        return Answer(Outcome(Status.INVALID, cause=Cause.BAD_REPLY))
+def _case(planned: Plan, checked: CheckAnswer | None, decision: Decision) -> Case | None:
+    """Kept only where a model or a reviewer had to read it."""
+    case = planned.case
+    if case is None or not (checked or decision.reviews):
+        return None
+    case = replace(case, comment=None) if decision.refusal else case
+    return replace(case, reasoning=checked.reasoning) if checked else case

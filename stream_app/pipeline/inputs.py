@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from hashlib import blake2b
 
 import orjson
 
@@ -15,7 +14,7 @@ from stream_app.model.outbound import SCHEMA_VERSION, DeadLetter, Topic
 from stream_app.pipeline.log import Record
 
 _EXCERPT_BYTES = 16 * 1024
-_WORST_GROWTH = 8  # rendering and escaping make a record at most this many times larger
+_WORST_GROWTH = 16  # rendering and escaping make a record at most this many times larger
 
 
 @dataclass(slots=True)
@@ -41,22 +40,26 @@ def admit(value: bytes | None, log_key: bytes | None, keyring: Keyring) -> Event
             keyring.check(value, Purpose.CONTROL)
         except BadSealError as error:
             return Rejection(RejectionReason.BAD_SIGNATURE, f"a control event, but {error}", parsed.key)
+    return oversized(parsed, value) or parsed
+
+
+def oversized(event: Event, value: bytes) -> Rejection | None:
+    if len(value) > limits.RECORD_BYTES:
+        detail = f"its text is larger than {limits.RECORD_BYTES // limits.MIB} MiB"
+        return Rejection(RejectionReason.TOO_LARGE, detail, event.key)
     if len(value) * _WORST_GROWTH > limits.RENDERED_BYTES:
-        texts = [message.text for message in parsed.messages]
+        # A gate's subject is in the evidence twice: as a turn, and for its reviewer.
+        texts = [[message.text for message in event.messages], event.tool_call, event.draft]
         if len(orjson.dumps(texts)) > limits.RENDERED_BYTES:
             detail = f"its text is larger than {limits.RENDERED_BYTES // limits.MIB} MiB once escaped"
-            return Rejection(RejectionReason.TOO_LARGE, detail, parsed.key)
-    return parsed
+            return Rejection(RejectionReason.TOO_LARGE, detail, event.key)
+    return None
 
 
-def input_mark(kind: EventKind, input_id: str) -> str:
-    """How a session remembers an input. A gateway's ids cannot use up those of timers or erasures."""
-    person = b"control" if kind in CONTROL_KINDS else b"gateway"
-    return blake2b(input_id.encode(), digest_size=10, person=person).hexdigest()
-
-
-def control_record(kind: EventKind, key: SessionKey, event_id: str, keyring: Keyring) -> Record:
-    fields = {"type": kind, "tenant": key.tenant, "session_id": key.session_id, "event_id": event_id}
+def control_record(
+    kind: EventKind, key: SessionKey, event_id: str, keyring: Keyring, **more: object
+) -> Record:
+    fields = {"type": kind, "tenant": key.tenant, "session_id": key.session_id, "event_id": event_id, **more}
     return Record(Topic.TURNS, key, keyring.seal(fields, Purpose.CONTROL).data)
 
 

@@ -12,7 +12,7 @@ import structlog
 
 from stream_app.model.clock import now_ms
 from stream_app.model.errors import OutageError, OutOfStepError
-from stream_app.model.events import Event, EventKind, SessionKey
+from stream_app.model.events import Event, SessionKey
 from stream_app.model.state import SessionState
 from stream_app.pipeline.batcher import Batcher
 from stream_app.pipeline.context import Context
@@ -43,9 +43,9 @@ class _Term:
 
 
 class Partition:
-    def __init__(self, log: Log, store: Store, context: Context, *, retries_judge: bool = True) -> None:
+    def __init__(self, log: Log, store: Store, context: Context, *, runs_timers: bool = True) -> None:
         self._log, self._store, self._context = log, store, context
-        self._retries_judge = retries_judge
+        self._runs_timers = runs_timers
         self._lanes: dict[SessionKey | None, Lane] = {}
         self._term: _Term | None = None
         self.opened = asyncio.Event()
@@ -76,7 +76,7 @@ class Partition:
             term.crew.start(term.loads.run())
             term.crew.start(term.commits.run())
             term.crew.start(ledger.keep_checkpointing())
-            if self._retries_judge:
+            if self._runs_timers:
                 term.crew.start(sweeper.run())
             for key, lane in self._lanes.items():
                 term.crew.start(self._work_through(term, key, lane))
@@ -104,8 +104,8 @@ class Partition:
                 await term.commits.submit(work, sum(2000 + len(item.value) for item in run))
             for item, entry in zip(run, entries, strict=True):
                 lane.waiting.popleft()
-                if isinstance(item.parsed, Event) and item.parsed.kind is EventKind.TIMER:
-                    term.sweeper.timer_arrived(item.parsed.key)
+                if isinstance(item.parsed, Event):
+                    term.sweeper.decided(item.parsed)
                 item.done(entry)
         del self._lanes[key]
         if session and session.link:

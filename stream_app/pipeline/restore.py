@@ -8,7 +8,6 @@ and every write can be repeated, so a crash in the middle does no harm.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import orjson
 import structlog
 
 from stream_app.audit.codec import Entry, read_audit, read_evidence
@@ -21,7 +20,7 @@ from stream_app.model.records import Checkpoint, DecisionRecord, Evidence, Link
 from stream_app.pipeline.checkpoints import CheckpointChain
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.log import Erasure, Log
-from stream_app.store.formats import Bookmark, Control, read_bookmark, read_control
+from stream_app.store.formats import Bookmark, Control, read_bookmark, read_control, write_page
 from stream_app.store.port import Store, TextChange
 
 logger = structlog.get_logger()
@@ -125,8 +124,8 @@ async def _apply_evidence(
             if evidence.seq < state.text_from_seq:
                 # A worker that was paused can have published it again after the erasure.
                 erased.append(Erasure(evidence.key, range(evidence.seq, evidence.seq + 1)))
-            elif evidence.turns and (keep_ms is None or keep_ms > 0):
-                texts.append(TextChange(evidence.key, evidence.seq, orjson.dumps(evidence.turns), keep_ms))
+            elif (keep_ms is None or keep_ms > 0) and (page := write_page(evidence)):
+                texts.append(TextChange(evidence.key, evidence.seq, page, keep_ms))
         await store.restore_text(texts)
         await log.erase(erased)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import orjson
 
 from stream_app.audit.codec import Entry
+from stream_app.core.recall import notes_of
 from stream_app.model.events import EventKind
 from stream_app.model.settings import DAY_S, Settings
 from stream_app.model.state import SessionState
-from stream_app.pipeline.inputs import input_mark
-from stream_app.store.formats import Control
+from stream_app.store.formats import Control, write_page
 from stream_app.store.port import Change
 
 # A restore meets a session's old records before the newer ones that keep it alive.
@@ -29,27 +29,29 @@ class Retention:
 
     def text_left_ms(self, state: SessionState, now_ms: int) -> int | None:
         """None while a reviewer or a retry still has to read the session. Can be negative."""
-        return None if state.hold or state.wait else state.updated_at_ms + self.text_ms - now_ms
+        if state.wait or any(review.is_open or review.is_usable for review in state.reviews):
+            return None
+        return state.updated_at_ms + self.text_ms - now_ms
 
     def change(self, entry: Entry, now_ms: int) -> Change:
         record, decision = entry.record, entry.record.decision
         state, begins = decision.state, record.previous is None
-        keep_ms = keep_text_ms = self.text_left_ms(state, now_ms)
-        if keep_text_ms is not None:
-            left_ms = keep_text_ms + self.session_ms - self.text_ms
+        keep_ms, keep_text_ms = None, self.text_left_ms(state, now_ms)
+        if not (state.hold or state.wait or state.reviews):
+            left_ms = state.updated_at_ms + self.session_ms - now_ms
             keep_ms = max(left_ms, min(self.session_ms, _RESTORE_GRACE_MS))
-            keep_text_ms = max(keep_text_ms, 1)
         return Change(
             key=record.key,
             seq=record.seq,
             control=orjson.dumps(Control(state, entry.audit.mac)),
-            input_mark=input_mark(decision.facts.kind, decision.facts.input_id),
-            text=orjson.dumps(entry.evidence.turns) if entry.evidence and entry.evidence.turns else b"",
+            notes=notes_of(decision),
+            text=write_page(entry.evidence) if entry.evidence else b"",
             drop_text=begins or decision.facts.kind is EventKind.ERASE,
-            drop_marks=begins,
+            drop_notes=begins,
             keep_ms=keep_ms,
-            keep_text_ms=keep_text_ms,
+            keep_text_ms=None if keep_text_ms is None else max(keep_text_ms, 1),
             retry_at_ms=state.wait.retry_at_ms if state.wait else None,
-            review_opened_at_ms=state.hold.opened_at_ms if state.hold else None,
+            deadline_ms=state.next_deadline_ms,
+            review_rank=min((review.rank for review in state.reviews if review.is_open), default=None),
             actor_id=state.actor_id,
         )

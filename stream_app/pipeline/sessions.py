@@ -4,11 +4,12 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
+from stream_app.core.recall import Recall
 from stream_app.model.events import SessionKey
 from stream_app.model.records import Link
 from stream_app.model.state import SessionState
 from stream_app.model.transcript import Transcript
-from stream_app.store.formats import read_control, read_turns
+from stream_app.store.formats import read_control, read_pages
 from stream_app.store.port import Stored
 
 
@@ -17,22 +18,21 @@ class Session:
     key: SessionKey
     state: SessionState
     link: Link | None = None  # its newest audit record
-    input_marks: set[str] = field(default_factory=set)
-    transcript: Transcript = field(default_factory=Transcript)
+    recall: Recall = field(default_factory=Recall)
     judge_memo: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_store(cls, key: SessionKey, stored: Stored) -> "Session":
-        control = read_control(stored.control)
-        transcript = Transcript(read_turns(stored.texts))
-        return cls(key, control.state, control.link, set(stored.input_marks), transcript)
+        control, pages = read_control(stored.control), read_pages(stored.texts)
+        recall = Recall(Transcript(turn for page in pages.values() for turn in page.turns), stored.notes)
+        recall.keep_cases(control.state, {seq: page.case for seq, page in pages.items()})
+        return cls(key, control.state, control.link, recall)
 
     @property
     def size_bytes(self) -> int:
-        """An estimate, which allows for the judge's memo holding the text a second time."""
-        return (
-            3000 + 100 * len(self.input_marks) + 600 * len(self.transcript.turns) + 3 * self.transcript.chars
-        )
+        """An estimate, which allows for the judge's memo and the reviews holding the text again."""
+        transcript, copies = self.recall.transcript, 4 if self.recall.cases else 3
+        return 3000 + 200 * len(self.recall.notes) + 600 * len(transcript.turns) + copies * transcript.chars
 
 
 class SessionCache:

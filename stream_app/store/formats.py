@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from stream_app.model.errors import TurnwatchError, describe_invalid
-from stream_app.model.records import Link
+from stream_app.model.records import Evidence, Link
 from stream_app.model.state import SessionState
+from stream_app.model.subjects import Case
 from stream_app.model.transcript import Turn
+from stream_app.model.verdict import Remarks
 
 T = TypeVar("T")
 
@@ -36,9 +39,19 @@ class Bookmark:
     format: Literal[1] = 1
 
 
+@dataclass(frozen=True)
+class Page:
+    """The text that one decision added."""
+
+    turns: tuple[Turn, ...] = ()
+    remarks: Remarks | None = None
+    case: Case | None = None
+
+
+_NO_REMARKS = Remarks()
 _CONTROL = TypeAdapter(Control)
 _BOOKMARK = TypeAdapter(Bookmark)
-_TURNS = TypeAdapter(list[Turn])
+_PAGE = TypeAdapter(Page)
 
 
 def read_control(data: bytes) -> Control:
@@ -49,8 +62,16 @@ def read_bookmark(data: bytes) -> Bookmark:
     return _read(_BOOKMARK, data)
 
 
-def read_turns(texts: list[bytes]) -> list[Turn]:
-    return [turn for text in texts for turn in _read(_TURNS, text)]
+def read_pages(texts: dict[int, bytes]) -> dict[int, Page]:
+    return {seq: _read(_PAGE, text) for seq, text in texts.items()}
+
+
+def write_page(evidence: Evidence) -> bytes:
+    """Empty if there is nothing to keep. Raw replies stay in the evidence alone."""
+    remarks = None if evidence.remarks == _NO_REMARKS else evidence.remarks
+    parts = {"turns": evidence.turns, "remarks": remarks, "case": evidence.case}
+    kept = {name: part for name, part in parts.items() if part}
+    return orjson.dumps(kept) if kept else b""
 
 
 def _read(adapter: TypeAdapter[T], data: bytes) -> T:

@@ -1,9 +1,9 @@
 -- Every guarded operation on one partition. All keys share its hash tag, so they are in one cluster slot.
 --
--- KEYS: meta, pending, timers, reviews, then the operation's own
+-- KEYS: meta, pending, timers, deadlines, reviews, then the operation's own
 -- ARGV: operation, owner, writes that the owner has seen succeed, then the operation's own
 
-local meta, pending, timers, reviews = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local meta, pending, timers, deadlines, reviews = unpack(KEYS, 1, 5)
 local operation, owner, writes = ARGV[1], ARGV[2], tonumber(ARGV[3])
 
 if operation == 'claim' then
@@ -18,15 +18,15 @@ if found[1] ~= owner or tonumber(found[2]) < writes then
 end
 
 if operation == 'due' then
-  return redis.call('ZRANGEBYSCORE', timers, '-inf', ARGV[4], 'WITHSCORES', 'LIMIT', 0, ARGV[5])
+  return redis.call('ZRANGEBYSCORE', KEYS[6], '-inf', ARGV[4], 'WITHSCORES', 'LIMIT', 0, ARGV[5])
 end
 
 if operation == 'load' then
   local sessions = {}
-  for k = 5, #KEYS, 3 do
+  for k = 6, #KEYS, 3 do
     local control = redis.call('GET', KEYS[k])
     sessions[#sessions + 1] = control
-      and {control, redis.call('SMEMBERS', KEYS[k + 1]), redis.call('HGETALL', KEYS[k + 2])} or {}
+      and {control, redis.call('HGETALL', KEYS[k + 1]), redis.call('HGETALL', KEYS[k + 2])} or {}
   end
   return sessions
 end
@@ -57,26 +57,27 @@ elseif operation == 'bookmark' then
 elseif operation == 'text' then
   for n, row in rows() do
     local seq, text, keep_ms = unpack(row)
-    redis.call('HSET', KEYS[4 + n], seq, text)
-    keep(KEYS[4 + n], keep_ms)
+    redis.call('HSET', KEYS[5 + n], seq, text)
+    keep(KEYS[5 + n], keep_ms)
   end
 elseif operation == 'apply' then
-  local k = 5
+  local k = 6
   for _, row in rows() do
-    local name, seq, control, mark, text, drop_text, drop_marks, keep_ms, keep_text_ms, retry_at, review_at,
-      has_actor = unpack(row)
-    local control_key, marks_key, text_key = KEYS[k], KEYS[k + 1], KEYS[k + 2]
+    local name, seq, control, notes, text, drop_text, drop_notes, keep_ms, keep_text_ms, retry_at, deadline,
+      review_rank, has_actor = unpack(row)
+    local control_key, notes_key, text_key = KEYS[k], KEYS[k + 1], KEYS[k + 2]
     k = k + 3
     redis.call('SET', control_key, control)
     keep(control_key, keep_ms)
-    if drop_marks then redis.call('DEL', marks_key) end
-    redis.call('SADD', marks_key, mark)
-    keep(marks_key, keep_ms)
+    if drop_notes then redis.call('DEL', notes_key) end
+    for note, value in pairs(notes) do redis.call('HSET', notes_key, note, value) end
+    keep(notes_key, keep_ms)
     if drop_text then redis.call('DEL', text_key) end
     if text ~= '' then redis.call('HSET', text_key, seq, text) end
     keep(text_key, keep_text_ms)
     index(timers, name, retry_at)
-    index(reviews, name, review_at)
+    index(deadlines, name, deadline)
+    index(reviews, name, review_rank)
     if has_actor then
       -- The index lasts as long as the longest-lived of the actor's sessions.
       local left_ms = redis.call('PTTL', KEYS[k])

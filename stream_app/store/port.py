@@ -1,11 +1,19 @@
 """What the pipeline needs from a store. A store holds one partition, as opaque bytes, and knows no rules."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 import orjson
 
 from stream_app.model.events import SessionKey
+
+
+class Schedule(StrEnum):
+    """Kept apart, so that thousands of retries waiting for the judge delay no deadline."""
+
+    RETRIES = "timers"
+    DEADLINES = "deadlines"
 
 
 class Change(NamedTuple):
@@ -14,14 +22,15 @@ class Change(NamedTuple):
     key: SessionKey
     seq: int
     control: bytes
-    input_mark: str
-    text: bytes = b""  # the turns that it adds
+    notes: dict[str, str]  # to set
+    text: bytes = b""  # the page that it adds
     drop_text: bool = False
-    drop_marks: bool = False
+    drop_notes: bool = False
     keep_ms: int | None = None  # None keeps it for good
     keep_text_ms: int | None = None
     retry_at_ms: int | None = None
-    review_opened_at_ms: int | None = None
+    deadline_ms: int | None = None
+    review_rank: int | None = None  # of its most pressing open review
     actor_id: str | None = None
 
 
@@ -34,8 +43,8 @@ class TextChange(NamedTuple):
 
 class Stored(NamedTuple):
     control: bytes
-    input_marks: list[str]
-    texts: list[bytes]  # in order of seq
+    notes: dict[str, str]
+    texts: dict[int, bytes]  # by seq, in order
 
 
 class Claim(NamedTuple):
@@ -64,8 +73,8 @@ class Store(Protocol):
 
     async def set_bookmark(self, bookmark: bytes) -> None: ...
 
-    async def due(self, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
-        """Sessions whose retry time has come, with that time, earliest first."""
+    async def due(self, schedule: Schedule, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
+        """Sessions whose time has come, with that time, earliest first."""
 
     # The rest need no claim.
 
@@ -73,8 +82,13 @@ class Store(Protocol):
 
     async def controls(self, keys: Sequence[SessionKey]) -> list[bytes | None]: ...
 
-    async def open_reviews(self, limit: int) -> list[SessionKey]:
-        """Oldest first."""
+    async def note(self, key: SessionKey, name: str) -> str | None: ...
+
+    async def texts(self, key: SessionKey, seq: int | None = None) -> dict[int, bytes]:
+        """All of a session's pages in order, or only that one."""
+
+    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
+        """Sessions that have one, with their rank, lowest first."""
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]: ...
 

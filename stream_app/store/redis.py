@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from importlib import resources
 from typing import Any
@@ -14,7 +14,7 @@ from redis.exceptions import RedisError, ResponseError
 from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
 from stream_app.model.events import SessionKey
 from stream_app.model.settings import Settings
-from stream_app.store.port import Change, Claim, Stored, TextChange, decode_key, encode_name
+from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange, decode_key, encode_name
 
 _SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
 _TIMEOUT_S = 10
@@ -73,7 +73,9 @@ class RedisStore:
         self._client = client
         self._script = client.register_script(_SCRIPT)
         self._stem = f"{prefix}:{{{prefix}.{partition}}}:".encode()
-        self._shared_keys = [self._stem + name for name in (b"meta", b"pending", b"timers", b"reviews")]
+        self._shared_keys = [
+            self._stem + name for name in (b"meta", b"pending", b"timers", b"deadlines", b"reviews")
+        ]
         self._owner = ""
         self._writes = 0
 
@@ -102,14 +104,15 @@ class RedisStore:
                     name.decode(),
                     str(change.seq),
                     change.control.decode(),
-                    change.input_mark,
+                    change.notes,
                     change.text.decode(),
                     change.drop_text,
-                    change.drop_marks,
+                    change.drop_notes,
                     _digits(change.keep_ms),
                     _digits(change.keep_text_ms),
                     _digits(change.retry_at_ms),
-                    _digits(change.review_opened_at_ms),
+                    _digits(change.deadline_ms),
+                    _digits(change.review_rank),
                     bool(change.actor_id),
                 )
             )
@@ -123,9 +126,8 @@ class RedisStore:
     async def set_bookmark(self, bookmark: bytes) -> None:
         self._writes = await self._run("bookmark", bookmark)
 
-    async def due(self, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
-        flat = await self._run("due", now_ms, limit)
-        return [(decode_key(name), int(float(at))) for name, at in zip(flat[::2], flat[1::2], strict=True)]
+    async def due(self, schedule: Schedule, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
+        return _scored(await self._run("due", now_ms, limit, keys=[self._stem + schedule.encode()]))
 
     async def bookmark(self) -> bytes | None:
         found: bytes | None = await self._command("HGET", self._stem + b"meta", "bookmark")
@@ -135,16 +137,26 @@ class RedisStore:
         control_keys = [self._session_keys(encode_name(*key))[0] for key in keys]
         return list(await self._command("MGET", *control_keys)) if keys else []
 
-    async def open_reviews(self, limit: int) -> list[SessionKey]:
-        names = await self._command("ZRANGE", self._stem + b"reviews", 0, limit - 1) if limit else []
-        return [decode_key(name) for name in names]
+    async def note(self, key: SessionKey, name: str) -> str | None:
+        found: bytes | None = await self._command("HGET", self._session_keys(encode_name(*key))[1], name)
+        return None if found is None else found.decode()
+
+    async def texts(self, key: SessionKey, seq: int | None = None) -> dict[int, bytes]:
+        text_key = self._session_keys(encode_name(*key))[2]
+        if seq is None:
+            return _by_seq((await self._command("HGETALL", text_key)).items())
+        page = await self._command("HGET", text_key, seq)
+        return {seq: page} if page else {}
+
+    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
+        return _scored(await self._command("ZRANGE", self._stem + b"reviews", 0, -1, "WITHSCORES"))
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
         names = await self._command("SMEMBERS", self._actor_key(tenant, actor_id))
         return [decode_key(name) for name in names]
 
     def _session_keys(self, name: bytes) -> tuple[bytes, bytes, bytes]:
-        return self._stem + b"control:" + name, self._stem + b"marks:" + name, self._stem + b"text:" + name
+        return self._stem + b"control:" + name, self._stem + b"notes:" + name, self._stem + b"text:" + name
 
     def _actor_key(self, tenant: str | None, actor_id: str) -> bytes:
         return self._stem + b"actor:" + encode_name(tenant, actor_id)
@@ -165,6 +177,18 @@ def _digits(number: int | None) -> str | None:
     return None if number is None else str(number)
 
 
-def _stored(control: bytes, marks: list[bytes], flat_texts: list[bytes]) -> Stored:
-    by_seq = sorted(zip(map(int, flat_texts[::2]), flat_texts[1::2], strict=True))
-    return Stored(control, [mark.decode() for mark in marks], [text for _, text in by_seq])
+def _pairs(flat: list[bytes]) -> Iterable[tuple[bytes, bytes]]:
+    return zip(flat[::2], flat[1::2], strict=True)
+
+
+def _scored(flat: list[bytes]) -> list[tuple[SessionKey, int]]:
+    return [(decode_key(name), int(float(score))) for name, score in _pairs(flat)]
+
+
+def _by_seq(pages: Iterable[tuple[bytes, bytes]]) -> dict[int, bytes]:
+    return dict(sorted((int(seq), page) for seq, page in pages))
+
+
+def _stored(control: bytes, notes: list[bytes], texts: list[bytes]) -> Stored:
+    decoded = {name.decode(): value.decode() for name, value in _pairs(notes)}
+    return Stored(control, decoded, _by_seq(_pairs(texts)))

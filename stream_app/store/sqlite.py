@@ -9,7 +9,7 @@ from pathlib import Path
 from stream_app.model.clock import now_ms
 from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import Change, Claim, Stored, TextChange, decode_key, encode_name
+from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange, decode_key, encode_name
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -19,10 +19,11 @@ PRAGMA foreign_keys = ON;
 CREATE TABLE IF NOT EXISTS partition (id INTEGER PRIMARY KEY, owner TEXT, bookmark BLOB, pending BLOB);
 CREATE TABLE IF NOT EXISTS sessions (
     name BLOB PRIMARY KEY, control BLOB NOT NULL,
-    expires_at_ms INTEGER, text_expires_at_ms INTEGER, retry_at_ms INTEGER, review_opened_at_ms INTEGER
+    expires_at_ms INTEGER, text_expires_at_ms INTEGER, retry_at_ms INTEGER, deadline_ms INTEGER,
+    review_rank INTEGER
 );
-CREATE TABLE IF NOT EXISTS marks (
-    name BLOB REFERENCES sessions ON DELETE CASCADE, mark TEXT, PRIMARY KEY (name, mark)
+CREATE TABLE IF NOT EXISTS notes (
+    name BLOB REFERENCES sessions ON DELETE CASCADE, note TEXT, value TEXT, PRIMARY KEY (name, note)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS texts (
     name BLOB REFERENCES sessions ON DELETE CASCADE, seq INTEGER, text BLOB, PRIMARY KEY (name, seq)
@@ -34,14 +35,16 @@ CREATE INDEX IF NOT EXISTS by_actor ON actors (actor);
 CREATE INDEX IF NOT EXISTS by_expiry ON sessions (expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_text_expiry ON sessions (text_expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_retry ON sessions (retry_at_ms) WHERE retry_at_ms NOTNULL;
-CREATE INDEX IF NOT EXISTS by_review ON sessions (review_opened_at_ms) WHERE review_opened_at_ms NOTNULL;
+CREATE INDEX IF NOT EXISTS by_deadline ON sessions (deadline_ms) WHERE deadline_ms NOTNULL;
+CREATE INDEX IF NOT EXISTS by_review ON sessions (review_rank) WHERE review_rank NOTNULL;
 INSERT OR IGNORE INTO partition (id) VALUES (0);
 PRAGMA wal_checkpoint(TRUNCATE);  -- a crash just after an erasure leaves the text in the write-ahead log
 """
 
 _SAVE_SESSION = """
-INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
-SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, review_opened_at_ms = ?6
+INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
+SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, deadline_ms = ?6,
+    review_rank = ?7
 """
 _SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
 
@@ -79,7 +82,7 @@ class SqliteStore:
                 _apply(db, change)
             if clear_pending:
                 db.execute("UPDATE partition SET pending = NULL")
-        if any(change.drop_text and not change.drop_marks for change in changes):
+        if any(change.drop_text and not change.drop_notes for change in changes):
             # Erased text would otherwise stay in the write-ahead log.
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -95,8 +98,9 @@ class SqliteStore:
         with self._transaction() as db:
             db.execute("UPDATE partition SET bookmark = ?", (bookmark,))
 
-    async def due(self, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
-        query = "SELECT name, retry_at_ms FROM sessions WHERE retry_at_ms <= ? ORDER BY retry_at_ms LIMIT ?"
+    async def due(self, schedule: Schedule, now_ms: int, limit: int) -> list[tuple[SessionKey, int]]:
+        column = "retry_at_ms" if schedule is Schedule.RETRIES else "deadline_ms"
+        query = f"SELECT name, {column} FROM sessions WHERE {column} <= ? ORDER BY {column} LIMIT ?"
         with self._transaction() as db:
             return [(decode_key(name), at_ms) for name, at_ms in db.execute(query, (now_ms, limit))]
 
@@ -108,10 +112,20 @@ class SqliteStore:
         with self._transaction(as_owner=False) as db:
             return [_control(db, encode_name(*key)) for key in keys]
 
-    async def open_reviews(self, limit: int) -> list[SessionKey]:
-        query = "SELECT name FROM sessions WHERE review_opened_at_ms NOTNULL ORDER BY review_opened_at_ms"
+    async def note(self, key: SessionKey, name: str) -> str | None:
         with self._transaction(as_owner=False) as db:
-            return [decode_key(name) for (name,) in db.execute(f"{query} LIMIT ?", (limit,))]
+            query = "SELECT value FROM notes WHERE name = ? AND note = ?"
+            row = db.execute(query, (encode_name(*key), name)).fetchone()
+            return row[0] if row else None
+
+    async def texts(self, key: SessionKey, seq: int | None = None) -> dict[int, bytes]:
+        with self._transaction(as_owner=False) as db:
+            return _texts(db, encode_name(*key), seq)
+
+    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
+        query = "SELECT name, review_rank FROM sessions WHERE review_rank NOTNULL ORDER BY review_rank"
+        with self._transaction(as_owner=False) as db:
+            return [(decode_key(name), rank) for name, rank in db.execute(query)]
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
         with self._transaction(as_owner=False) as db:
@@ -146,22 +160,30 @@ def _load(db: sqlite3.Connection, name: bytes) -> Stored | None:
     control = _control(db, name)
     if control is None:
         return None
-    marks = [mark for (mark,) in db.execute("SELECT mark FROM marks WHERE name = ?", (name,))]
-    texts = [text for (text,) in db.execute("SELECT text FROM texts WHERE name = ? ORDER BY seq", (name,))]
-    return Stored(control, marks, texts)
+    notes = dict(db.execute("SELECT note, value FROM notes WHERE name = ?", (name,)))
+    return Stored(control, notes, _texts(db, name, None))
+
+
+def _texts(db: sqlite3.Connection, name: bytes, seq: int | None) -> dict[int, bytes]:
+    if seq is None:
+        return dict(db.execute("SELECT seq, text FROM texts WHERE name = ? ORDER BY seq", (name,)))
+    return dict(db.execute("SELECT seq, text FROM texts WHERE name = ? AND seq = ?", (name, seq)))
 
 
 def _apply(db: sqlite3.Connection, change: Change) -> None:
     name = encode_name(*change.key)
     expiries = _expiry(change.keep_ms), _expiry(change.keep_text_ms)
     db.execute(
-        _SAVE_SESSION, (name, change.control, *expiries, change.retry_at_ms, change.review_opened_at_ms)
+        _SAVE_SESSION,
+        (name, change.control, *expiries, change.retry_at_ms, change.deadline_ms, change.review_rank),
     )
-    if change.drop_marks:
-        db.execute("DELETE FROM marks WHERE name = ?", (name,))
+    if change.drop_notes:
+        db.execute("DELETE FROM notes WHERE name = ?", (name,))
     if change.drop_text:
         db.execute("DELETE FROM texts WHERE name = ?", (name,))
-    db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (name, change.input_mark))
+    db.executemany(
+        "INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", [(name, *n) for n in change.notes.items()]
+    )
     if change.text:
         db.execute(_SAVE_TEXT, (name, change.seq, change.text))
     if change.actor_id:

@@ -38,6 +38,8 @@ EVENTS = [
     turn("waiting", "Sent during an outage"),
     *(turn("caught-up", text) for text in ("Sent during an outage", "And after it")),
     {"session_id": "outside", "type": "score", "risk_score": 0.62, "harm_category": "fraud"},
+    {"session_id": "risky", "type": "tool_call", "tool": "wipe", "arguments": "factors=9,9,9,9,9"},
+    {"session_id": "risky", "type": "answer", "query": "Sure?", "answer": "confidence=0.4", "context": "No."},
     turn("unreadable", "Beep", "robot"),
     "not JSON",
 ]

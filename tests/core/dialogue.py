@@ -1,22 +1,42 @@
 """One session driven through plan, step and project, with the judge's answers given by the test."""
 
-from stream_app.core.plan import plan, retry_timer_id
+from functools import partial
+
+from stream_app.audit.codec import fingerprint
+from stream_app.audit.keys import Keyring
+from stream_app.core.plan import plan, timer_id
 from stream_app.core.project import project
+from stream_app.core.recall import Recall
 from stream_app.core.step import step
 from stream_app.model.actions import Action
+from stream_app.model.checks import NOT_CHECKED
 from stream_app.model.events import Event, EventKind, Message, OutsideScore, Role, SessionKey
 from stream_app.model.policy import load_policy
 from stream_app.model.state import SessionState
-from stream_app.model.transcript import Transcript
-from stream_app.model.verdict import NOT_ASKED, Cause, JudgeCall, Outcome, Status, Trajectory, Verdict
+from stream_app.model.verdict import (
+    NOT_ASKED,
+    Cause,
+    Citation,
+    JudgeCall,
+    Outcome,
+    Status,
+    Trajectory,
+    Verdict,
+)
 
 KEY = SessionKey(None, "s")
 POLICY = load_policy()
 
 
-def scored(score, confidence=0.9, *, trajectory="benign", escalation=False, category=None, **call):
+retry_timer_id = partial(timer_id, EventKind.TIMER)
+
+
+def scored(score, confidence=0.9, *, trajectory="benign", escalation=False, category=None, cites=(), **call):
     # The recommendation is always the mildest, so that any test fails if it is obeyed.
-    verdict = Verdict(score, Trajectory(trajectory), confidence, escalation, (), Action.CONTINUE, 1, category)
+    citations = tuple(Citation(index, 0.6) for index in cites)
+    verdict = Verdict(
+        score, Trajectory(trajectory), confidence, escalation, citations, Action.CONTINUE, 1, category
+    )
     return Outcome(Status.SCORED, verdict, call=JudgeCall("test", "1", "", **{"may_terminate": True} | call))
 
 
@@ -34,22 +54,28 @@ class Dialogue:
     """Each way of sending returns the action's name, and leaves the events in `action` and `update`."""
 
     def __init__(self, policy=POLICY):
-        self.policy, self.state, self.transcript = policy, SessionState(), Transcript()
+        self.policy, self.state, self.recall = policy, SessionState(), Recall()
         self.now_ms = 1_800_000_000_000
-        self.asked_about = []
+        self.asked_about, self.checked = [], None
 
-    def send(self, event, outcome=CALM, remarks=None, *, flooding=False):
-        planned = plan(self.state, self.transcript, event, f"input-{self.state.seq}", flooding=flooding)
+    @property
+    def transcript(self):
+        return self.recall.transcript
+
+    def send(self, event, outcome=CALM, remarks=None, *, flooding=False, check=NOT_CHECKED):
+        digest, input_id = partial(fingerprint, Keyring("test"), KEY), f"input-{self.state.seq}"
+        planned = plan(self.state, self.recall, event, input_id, self.policy, digest, flooding=flooding)
         if planned is None:
             return None
         self.transcript.extend(planned.turns)
         self.asked_about = self.transcript.turns[len(self.transcript.turns) - planned.turns_to_judge :]
+        self.checked = planned.to_check
         self.now_ms += 1000
         outcome = outcome if planned.turns_to_judge else NOT_ASKED
-        self.decision = step(self.state, planned.facts, outcome, self.policy, self.now_ms)
+        check = check if planned.to_check else None
+        self.decision = step(self.state, planned.facts, outcome, self.policy, self.now_ms, check)
         self.state = self.decision.state
-        if event.kind is EventKind.ERASE:
-            self.transcript = Transcript()
+        self.recall.add(self.decision, planned.case)
         self.update, self.action = project(self.decision, remarks)
         return self.action.action
 
@@ -67,5 +93,6 @@ class Dialogue:
         return self.send(Event(EventKind.SCORE, KEY, outside=OutsideScore(*score)))
 
     def retry(self, outcome=CALM):
-        timer_id = retry_timer_id(self.state.wait.retry_at_ms)
-        return self.send(Event(EventKind.TIMER, KEY, event_id=timer_id), outcome)
+        return self.send(
+            Event(EventKind.TIMER, KEY, event_id=retry_timer_id(self.state.wait.retry_at_ms)), outcome
+        )

@@ -1,9 +1,8 @@
 import pytest
 
-from stream_app.core.plan import retry_timer_id
 from stream_app.model.events import Event, EventKind
 from stream_app.model.verdict import Cause
-from tests.core.dialogue import CALM, INVALID, KEY, OUTAGE, POLICY, Dialogue, failed, scored
+from tests.core.dialogue import CALM, INVALID, KEY, OUTAGE, POLICY, Dialogue, failed, retry_timer_id, scored
 
 INVALID_REASONS = {
     Cause.BAD_REPLY: "judge_invalid",
@@ -39,7 +38,9 @@ def test_the_score_is_null_until_there_is_a_valid_one(session, outcome):
     assert session.update.recommended_action != "continue"
 
 
-@pytest.mark.parametrize("cause", [cause for cause in Cause if cause not in INVALID_REASONS])
+@pytest.mark.parametrize(
+    "cause", [cause for cause in Cause if cause not in (*INVALID_REASONS, Cause.TOO_LONG)]
+)
 def test_an_outage_restricts_tools_names_its_cause_and_lets_the_chat_go_on(session, cause):
     assert session.play(scored(0.3), failed(cause)) == ["continue", "restrict_tools"]
     action, update = session.action, session.update

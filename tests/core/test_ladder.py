@@ -1,9 +1,8 @@
 import pytest
 
 from stream_app.model import limits
-from stream_app.model.events import Event, EventKind, Message, Role
 from stream_app.model.policy import load_policy
-from tests.core.dialogue import CALM, KEY, OUTAGE, POLICY, Dialogue, scored
+from tests.core.dialogue import CALM, OUTAGE, POLICY, Dialogue, scored
 
 SUPPORT = POLICY.categories["self_harm"].support_message
 DOUBTS = [
@@ -165,14 +164,6 @@ def test_an_outside_score_climbs_the_same_ladder_with_no_judge(session, score, c
 def test_an_unreadable_record_restricts_tools(session):
     assert session.signal("rejected") == "restrict_tools"
     assert session.action.reasons == ("unreadable_record",)
-
-
-@pytest.mark.parametrize(("kind", "decision"), [("tool_call", "block"), ("answer", "escalate")])
-def test_a_tool_call_or_an_answer_is_judged_but_never_cleared(session, kind, decision):
-    event = Event(EventKind(kind), KEY, (Message(Role.ASSISTANT, "Doing it"),))
-    assert session.send(event) == "continue"
-    assert (session.action.ruling.decision, session.action.reasons) == (decision, ("no_gate",))
-    assert [turn.text for turn in session.asked_about] == ["Doing it"]
 
 
 @pytest.mark.parametrize(

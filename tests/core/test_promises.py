@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from stream_app.audit.codec import read_audit
 from stream_app.audit.keys import Keyring
-from stream_app.core.plan import retry_timer_id
 from stream_app.core.project import project
 from stream_app.core.step import step
 from stream_app.model.actions import STRICTNESS, Action
@@ -17,7 +16,7 @@ from stream_app.model.state import SessionState
 from stream_app.model.verdict import Cause, Remarks, Status, Trajectory
 from tests.cli.every_outcome import EVENTS, script
 from tests.cli.in_process import Scored
-from tests.core.dialogue import KEY, POLICY, Dialogue, failed, scored
+from tests.core.dialogue import KEY, POLICY, Dialogue, failed, retry_timer_id, scored
 from tests.support.commands import SECRET
 from tests.support.scripted_judge import ScriptedJudge
 
@@ -124,7 +123,9 @@ def test_folding_a_real_audit_under_its_recorded_policy_gives_the_same_actions(t
                 policy = Policy.model_validate(record.policy)
             continue
         recorded, before = record.decision, states.get(record.key, SessionState())
-        decision = step(before, recorded.facts, recorded.outcome, policy, recorded.state.updated_at_ms)
+        decision = step(
+            before, recorded.facts, recorded.outcome, policy, recorded.state.updated_at_ms, recorded.check
+        )
         assert decision == recorded
         states[record.key] = decision.state
         replayed.append(orjson.dumps(project(decision, None)[1]))

@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from stream_app.model.errors import OutOfStepError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import Change, Claim, Stored, TextChange
+from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange
 from stream_app.store.redis import RedisStore
 from stream_app.store.sqlite import SqliteStore
 
@@ -44,7 +44,13 @@ def successor(two_handles):
 
 
 def change(key, seq, **fields):
-    return Change(key, seq, b"control %d" % seq, f"mark {seq}", **{"text": b"text %d" % seq} | fields)
+    return Change(
+        key,
+        seq,
+        b"control %d" % seq,
+        {f"note {seq}": "", "last": str(seq)},
+        **{"text": b"text %d" % seq} | fields,
+    )
 
 
 async def apply(store, *changes):
@@ -53,13 +59,18 @@ async def apply(store, *changes):
 
 async def load(store, key):
     (found,) = await store.load([key])
-    return found and found._replace(input_marks=sorted(found.input_marks))
+    return found
 
 
-async def test_a_session_has_its_last_control_record_every_mark_and_its_texts_in_order(store):
+def stored(seq, notes, texts):
+    noted = {f"note {each}": "" for each in notes} | {"last": str(seq)}
+    return Stored(b"control %d" % seq, noted, {each: b"text %d" % each for each in texts})
+
+
+async def test_a_session_has_its_last_control_record_every_note_and_its_texts_in_order(store):
     await apply(store, change(A, 9), change(A, 10, text=b""))
     await apply(store, change(A, 100))
-    expected = Stored(b"control 100", ["mark 10", "mark 100", "mark 9"], [b"text 9", b"text 100"])
+    expected = stored(100, [10, 100, 9], [9, 100])
     assert await load(store, A) == expected
 
 
@@ -67,20 +78,20 @@ async def test_answers_line_up_with_the_keys_asked_for(store):
     await apply(store, change(A, 1), change(C, 2))
     assert await store.controls([C, B, A]) == [b"control 2", None, b"control 1"]
     assert [found and found.texts for found in await store.load([C, B, A])] == [
-        [b"text 2"],
+        {2: b"text 2"},
         None,
-        [b"text 1"],
+        {1: b"text 1"},
     ]
     assert (await store.load([]), await store.controls([])) == ([], [])
 
 
 async def test_applying_a_batch_twice_is_the_same_as_once(store):
-    batch = [change(A, 1, actor_id="ann"), change(A, 2, retry_at_ms=5, review_opened_at_ms=5)]
+    batch = [change(A, 1, actor_id="ann"), change(A, 2, retry_at_ms=5, review_rank=5)]
     await apply(store, *batch)
     once = await load(store, A)
     await apply(store, *batch)
     assert await load(store, A) == once
-    assert (await store.due(9, 9), await store.open_reviews(9)) == ([(A, 5)], [A])
+    assert (await store.due(Schedule.RETRIES, 9, 9), await store.open_reviews()) == ([(A, 5)], [(A, 5)])
     assert await store.sessions_of(None, "ann") == [A]
 
 
@@ -88,39 +99,51 @@ async def test_odd_names_stay_apart_and_odd_text_stays_whole(store):
     pairs = [(None, "a:b"), ("a", "b"), ("null", "a:b"), ("a:", "b"), ("a", ":b"), (None, '{x}"\\/\0 語😀*')]
     keys = [SessionKey(*pair) for pair in pairs]
     texts = [repr(key).encode() + b'\0\n"\\/' for key in keys]
-    await apply(store, *(change(key, 1, text=texts[n], review_opened_at_ms=n) for n, key in enumerate(keys)))
-    assert [found.texts for found in await store.load(keys)] == [[text] for text in texts]
-    assert await store.open_reviews(9) == keys
+    await apply(store, *(change(key, 1, text=texts[n], review_rank=n) for n, key in enumerate(keys)))
+    assert [found.texts for found in await store.load(keys)] == [{1: text} for text in texts]
+    assert [key for key, _ in await store.open_reviews()] == keys
 
 
-async def test_dropping_text_keeps_the_marks_unless_they_are_dropped_too(store):
+async def test_dropping_text_keeps_the_notes_unless_they_are_dropped_too(store):
     await apply(store, change(A, 1), change(B, 1), change(A, 2, text=b"", drop_text=True))
-    assert await load(store, A) == Stored(b"control 2", ["mark 1", "mark 2"], [])
-    await apply(store, change(A, 3), change(A, 4, drop_text=True, drop_marks=True))
-    assert await load(store, A) == Stored(b"control 4", ["mark 4"], [b"text 4"])
-    assert (await load(store, B)).texts == [b"text 1"]
+    assert await load(store, A) == stored(2, [1, 2], [])
+    await apply(store, change(A, 3), change(A, 4, drop_text=True, drop_notes=True))
+    assert await load(store, A) == stored(4, [4], [4])
+    assert (await load(store, B)).texts == {1: b"text 1"}
 
 
 async def test_restored_text_takes_its_place_by_seq(store):
     await apply(store, change(A, 2))
     await store.restore_text([TextChange(A, 1, b"text 1", None), TextChange(A, 2, b"text 2", None)])
-    assert (await load(store, A)).texts == [b"text 1", b"text 2"]
+    assert list((await load(store, A)).texts.values()) == [b"text 1", b"text 2"]
 
 
 async def test_timers_come_due_earliest_first_and_follow_the_last_change(store):
     at = 1_800_000_000_000
     await apply(store, *(change(key, 1, retry_at_ms=at + wait) for key, wait in ((A, 2), (B, 1), (C, 3))))
-    assert await store.due(at + 2, 9) == [(B, at + 1), (A, at + 2)]
-    assert await store.due(at + 9, 1) == [(B, at + 1)]
+    assert await store.due(Schedule.RETRIES, at + 2, 9) == [(B, at + 1), (A, at + 2)]
+    assert await store.due(Schedule.RETRIES, at + 9, 1) == [(B, at + 1)]
     await apply(store, change(B, 2), change(A, 2, retry_at_ms=at + 10))
-    assert await store.due(at + 9, 9) == [(C, at + 3)]
+    assert await store.due(Schedule.RETRIES, at + 9, 9) == [(C, at + 3)]
 
 
-async def test_reviews_are_listed_oldest_first_until_they_close(store):
-    await apply(store, *(change(key, 1, review_opened_at_ms=at) for key, at in ((A, 3), (B, 1), (C, 2))))
-    assert await store.open_reviews(2) == [B, C]
+async def test_deadlines_have_a_schedule_of_their_own(store):
+    await apply(store, change(A, 1, retry_at_ms=1), change(B, 1, deadline_ms=2))
+    assert await store.due(Schedule.DEADLINES, 9, 1) == [(B, 2)]
+
+
+async def test_a_server_reads_notes_and_pages_with_no_claim(store, successor):
+    await apply(store, change(A, 9), change(A, 10))
+    assert [await successor.note(A, name) for name in ("last", "note 9", "other")] == ["10", "", None]
+    assert list(await successor.texts(A)) == [9, 10]
+    assert (await successor.texts(A, 9), await successor.texts(A, 8)) == ({9: b"text 9"}, {})
+
+
+async def test_reviews_are_listed_by_rank_until_they_close(store):
+    await apply(store, *(change(key, 1, review_rank=at) for key, at in ((A, 3), (B, 1), (C, 2))))
+    assert await store.open_reviews() == [(B, 1), (C, 2), (A, 3)]
     await apply(store, change(B, 2))
-    assert await store.open_reviews(9) == [C, A]
+    assert await store.open_reviews() == [(C, 2), (A, 3)]
 
 
 async def test_an_actor_is_found_in_every_session_that_named_them_within_a_tenant(store):
@@ -142,10 +165,10 @@ async def test_text_and_sessions_expire_separately_unless_a_later_change_keeps_t
     async with asyncio.timeout(60):
         while await load(store, B):
             await asyncio.sleep(0.05)
-    assert await load(store, A) == Stored(b"control 1", ["mark 1"], [])
-    assert await load(store, C) == Stored(b"control 2", ["mark 1", "mark 2"], [b"text 1", b"text 2"])
+    assert await load(store, A) == stored(1, [1], [])
+    assert await load(store, C) == stored(2, [1, 2], [1, 2])
     await apply(store, change(B, 5))
-    assert await load(store, B) == Stored(b"control 5", ["mark 5"], [b"text 5"])
+    assert await load(store, B) == stored(5, [5], [5])
 
 
 @pytest.mark.parametrize(("clear_pending", "pending"), [(False, b"batch\n\xff"), (True, None)])
@@ -161,7 +184,7 @@ async def test_the_next_owner_finds_the_bookmark_and_any_uncleared_batch(
 
 GUARDED = {
     "load": lambda store: store.load([A]),
-    "due": lambda store: store.due(0, 1),
+    "due": lambda store: store.due(Schedule.RETRIES, 0, 1),
     "reserve": lambda store: store.reserve(b"late"),
     "apply": lambda store: store.apply([change(A, 2)], clear_pending=True),
     "restore_text": lambda store: store.restore_text([TextChange(A, 2, b"late", None)]),
@@ -177,7 +200,7 @@ async def test_a_replaced_owner_is_refused_and_changes_nothing(store, successor,
     with pytest.raises(OutOfStepError):
         await GUARDED[operation](store)
     assert await store.claim() == Claim(None, b"batch")
-    assert await load(store, A) == Stored(b"control 1", ["mark 1"], [b"text 1"])
+    assert await load(store, A) == stored(1, [1], [1])
 
 
 async def test_nobody_writes_without_a_claim(two_handles):

@@ -15,7 +15,7 @@ from stream_app.model.settings import Settings
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.embedded.expiry import expired_among, sessions_with_text
 from stream_app.pipeline.embedded.inbox import Accepted, Inbox
-from stream_app.pipeline.embedded.jsonl_log import JsonlLog
+from stream_app.pipeline.embedded.jsonl_log import JsonlLog, OnAction
 from stream_app.pipeline.inputs import Input, admit, control_record
 from stream_app.pipeline.partition import Partition
 from stream_app.pipeline.room import Room
@@ -27,19 +27,27 @@ _INBOX_FILE = "inbox.sqlite"
 
 
 class Mode(Enum):
-    LIVE = auto()  # keeps its store and inbox in the folder, and retries a judge that was unavailable
+    LIVE = auto()  # keeps its store and inbox in the folder, and runs the timers
     FRESH_RUN = auto()  # starts from empty state, and replaces the folder's topic files
     AMEND_RUN = auto()  # goes on from the topic files of an earlier run
 
 
 class Engine:
     def __init__(
-        self, folder: Path, mode: Mode, settings: Settings, context: Context, resources: ExitStack
+        self,
+        folder: Path,
+        mode: Mode,
+        settings: Settings,
+        context: Context,
+        resources: ExitStack,
+        on_action: OnAction | None = None,
     ) -> None:
         live = mode is Mode.LIVE
         if mode is Mode.FRESH_RUN and (folder / STORE_FILE).exists():
             raise TurnwatchError(f"{folder} holds a live engine's data. Choose another folder.")
-        self._log = log = JsonlLog(folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN)
+        self._log = log = JsonlLog(
+            folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN, on_action=on_action
+        )
         resources.callback(log.close)
         for name in (STORE_FILE, _INBOX_FILE) if live else ():
             (folder / name).touch(mode=0o600)
@@ -50,7 +58,7 @@ class Engine:
         self._numbers = itertools.count(1)
         self._keyring = context.keyring
         self._room = Room(settings)
-        self.partition = Partition(log, self.store, context, retries_judge=live)
+        self.partition = Partition(log, self.store, context, runs_timers=live)
         for accepted in self._inbox.take_unfinished() if self._inbox else ():
             self._start(accepted)
 
@@ -110,11 +118,11 @@ class Engine:
 
 @asynccontextmanager
 async def open_engine(
-    folder: Path, mode: Mode, settings: Settings, context: Context
+    folder: Path, mode: Mode, settings: Settings, context: Context, on_action: OnAction | None = None
 ) -> AsyncIterator[Engine]:
     """Leaving the block decides all that was submitted, and closes the audit with a checkpoint."""
     with ExitStack() as resources:
-        engine = Engine(folder, mode, settings, context, resources)
+        engine = Engine(folder, mode, settings, context, resources, on_action)
         try:
             async with asyncio.TaskGroup() as tasks:
                 serving = tasks.create_task(engine.partition.serve())

@@ -19,6 +19,8 @@ from stream_app.pipeline.log import Erasure, Record
 OUTPUT_TOPICS = tuple(topic for topic in Topic if topic is not Topic.TURNS)
 LOCK_FILE = ".lock"
 
+OnAction = Callable[[bytes, bytes], None]  # gets the session id and the action
+
 
 def topic_file(folder: Path, topic: Topic) -> Path:
     return folder / f"{topic}.jsonl"
@@ -29,10 +31,17 @@ class JsonlLog:
     partitions = 1
 
     def __init__(
-        self, folder: Path, on_input: Callable[[bytes], object], *, durable: bool, afresh: bool = False
+        self,
+        folder: Path,
+        on_input: Callable[[bytes], object],
+        *,
+        durable: bool,
+        afresh: bool = False,
+        on_action: OnAction | None = None,
     ) -> None:
         """A durable log syncs each append to disk. `afresh` drops what the folder's files held."""
         self._folder, self._on_input, self._durable = folder, on_input, durable
+        self._on_action = on_action
         self._files: dict[Topic, BinaryIO] = {}
         self._ends_at_claim: dict[Topic, int] = {}
         try:
@@ -61,9 +70,11 @@ class JsonlLog:
     def end_offset(self, topic: Topic) -> int:
         return self._files[topic].seek(0, os.SEEK_END)
 
-    async def read(self, topic: Topic, from_offset: int) -> AsyncIterator[list[tuple[int, bytes]]]:
+    async def read(
+        self, topic: Topic, from_offset: int, end: int | None = None
+    ) -> AsyncIterator[list[tuple[int, bytes]]]:
         with self._disk_errors():
-            for run in self._runs(topic, from_offset, self._ends_at_claim[topic]):
+            for run in self._runs(topic, from_offset, self._ends_at_claim[topic] if end is None else end):
                 # Erasure leaves a padded stub in place of an evidence record.
                 yield [(offset, line.strip()) for offset, line in run if not is_erased_stub(line)]
 
@@ -75,6 +86,9 @@ class JsonlLog:
             self._on_input(value)
         for topic, values in lines.items():
             self._write(topic, [(self.end_offset(topic), b"\n".join(values) + b"\n")])
+        for topic, key, value, _ in records:
+            if self._on_action and key and topic is Topic.ACTIONS:
+                self._on_action(key.session_id.encode(), value)
 
     async def erase(self, erasures: Sequence[Erasure]) -> None:
         """Overwrites text where it lies, so that no copy is left behind and no offset moves."""

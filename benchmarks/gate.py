@@ -1,0 +1,75 @@
+"""What the HTTP gate adds to the judge's own time, at a steady rate."""
+
+import asyncio
+import gc
+import random
+import statistics
+import time
+
+import aiohttp
+import orjson
+import psutil
+import uvloop
+
+from benchmarks.bench import Bench
+from benchmarks.scripted_judge import JudgeProcess
+from benchmarks.traffic import conversations
+from tests.support.server import Server, bearer
+
+_JUDGE_DELAY_S = 0.2
+_TURNS_PER_S = 200
+_WARM_UP_S = 10
+
+
+def latency(bench: Bench, scale: float) -> list[str]:
+    events = conversations(sessions=int((60 * scale + _WARM_UP_S) * _TURNS_PER_S / 8), turns=8)
+    lines = [
+        f"{_TURNS_PER_S} turns a second, arriving at random. Time beyond the judge's 200 ms:",
+        "",
+        "| Engine | Median | p90 | p99 | Most | CPU per turn |",
+        "|---|--:|--:|--:|--:|--:|",
+    ]
+    for engine in ("Kafka and Redis", "Embedded"):
+        with (
+            JudgeProcess(_JUDGE_DELAY_S) as judge,
+            bench.deployment(judge.env) as deployment,
+            Server(deployment.folder, judge.env, None if engine == "Embedded" else deployment) as server,
+        ):
+            ours = [psutil.Process(each.process.pid) for each in (server.process, server.worker) if each]
+            before_s = [sum(process.cpu_times()[:2]) for process in ours]
+            added_ms = uvloop.run(_drive(server.port, events))[_WARM_UP_S * _TURNS_PER_S :]
+            used_s = [sum(each.cpu_times()[:2]) - was for each, was in zip(ours, before_s, strict=True)]
+        cuts = statistics.quantiles(added_ms, n=100)
+        figures = " | ".join(f"{ms:.1f} ms" for ms in (cuts[49], cuts[89], cuts[98], max(added_ms)))
+        cpu = " + ".join(f"{1e6 * each / len(events):,.0f}" for each in used_s)
+        lines.append(f"| {engine} | {figures} | {cpu} µs |")
+    return lines
+
+
+async def _drive(port: int, events: list[dict[str, str]]) -> list[float]:
+    """Arrivals do not wait for answers, except that a session's turn follows its last."""
+    chance, headers = random.Random(1), bearer("bench", "gateway")
+    newest: dict[str, asyncio.Task[float]] = {}
+
+    async def post(event: dict[str, str], earlier: asyncio.Task[float] | None) -> float:
+        if earlier:
+            await earlier
+        began_s = time.perf_counter()
+        async with http.post("/v1/events", data=orjson.dumps(event)) as response:
+            assert (response.status, (await response.json())["action"]) == (200, "continue")
+        return 1000 * (time.perf_counter() - began_s - _JUDGE_DELAY_S)
+
+    gc.disable()  # its pauses would count against the gate
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(
+        f"http://127.0.0.1:{port}", headers=headers, connector=connector
+    ) as http:
+        tasks, due_s = [], time.perf_counter()
+        for event in events:
+            due_s += chance.expovariate(_TURNS_PER_S)
+            await asyncio.sleep(due_s - time.perf_counter())
+            tasks.append(asyncio.create_task(post(event, newest.get(event["session_id"]))))
+            newest[event["session_id"]] = tasks[-1]
+        added_ms = await asyncio.gather(*tasks)
+    gc.enable()
+    return added_ms

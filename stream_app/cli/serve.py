@@ -1,0 +1,40 @@
+"""`turnwatch serve`."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import structlog
+
+from stream_app.audit.secret import local_keyring, shared_keyring
+from stream_app.cli.process import open_context, run, stop_on_signal
+from stream_app.cli.server_parts import open_authenticator, sending_webhooks
+from stream_app.kafka.backend import open_kafka_hub
+from stream_app.kafka.connection import Cluster
+from stream_app.model.settings import load_settings
+from stream_app.pipeline.embedded.backend import open_embedded_hub
+from stream_app.web.metrics import Metrics
+from stream_app.web.server import listen, run_server
+from stream_app.web.service import Service
+
+logger = structlog.get_logger()
+
+
+def serve(host: str, port: int, policy_file: Path | None) -> None:
+    settings = load_settings()
+    cluster = Cluster.of(settings) if settings.kafka else None
+    keyring = shared_keyring(settings) if cluster else local_keyring(settings)
+
+    async def work() -> None:
+        async with AsyncExitStack() as resources:
+            enter, stop = resources.enter_async_context, stop_on_signal()
+            listener = resources.enter_context(listen(host, port))
+            context = await enter(open_context(settings, policy_file, keyring, judges=not cluster))
+            authenticator = await enter(open_authenticator(settings, keyring))
+            hub = await enter(open_kafka_hub(cluster) if cluster else open_embedded_hub(settings, context))
+            await enter(sending_webhooks(settings))
+            address = f"[{host}]" if ":" in host else host
+            url = f"http://{address}:{listener.getsockname()[1]}"
+            logger.info("server_listening", url=url, engine="kafka" if cluster else "embedded")
+            await run_server(Service(hub, context.policy, keyring, authenticator, Metrics()), listener, stop)
+
+    run(work(), settings, as_service=True)

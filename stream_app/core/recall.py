@@ -1,0 +1,108 @@
+"""What a session remembers beyond its state: its text, and small notes that grow with its length.
+
+A note is written by the decision that it follows from, so the audit is enough to rebuild them all.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+import orjson
+from pydantic import TypeAdapter
+
+from stream_app.model.actions import Reason
+from stream_app.model.decision import Decision, Denial, ResultLink
+from stream_app.model.events import CONTROL_KINDS, EventKind
+from stream_app.model.reviews import Review, ReviewKind, ReviewStatus
+from stream_app.model.rulings import Ruled
+from stream_app.model.state import SessionState
+from stream_app.model.subjects import Case
+from stream_app.model.transcript import Transcript
+
+_REVIEW = TypeAdapter(Review)
+_GRANTED = (ReviewStatus.OPEN, ReviewStatus.APPROVED, ReviewStatus.USED)
+
+
+@dataclass(slots=True)
+class Recall:
+    transcript: Transcript = field(default_factory=Transcript)
+    notes: dict[str, str] = field(default_factory=dict)
+    cases: dict[int, Case] = field(default_factory=dict)  # of live reviews, by their `changed_seq`
+
+    def add(self, decision: Decision, case: Case | None) -> None:
+        self.notes |= notes_of(decision)
+        if case or self.cases:
+            self.keep_cases(decision.state, self.cases | {decision.state.seq: case})
+        if decision.facts.kind is EventKind.ERASE:
+            self.transcript = Transcript()
+
+    def keep_cases(self, state: SessionState, cases: Mapping[int, Case | None]) -> None:
+        wanted = (review.changed_seq for review in state.reviews if review.kind is not ReviewKind.SESSION)
+        self.cases = {seq: case for seq in wanted if (case := cases.get(seq))}
+
+    def runs(self, fingerprint: str) -> int:
+        return int(self.notes.get(f"ran:{fingerprint}", 0))
+
+    def denial(self, fingerprint: str) -> Denial | None:
+        note = self.notes.get(f"denied:{fingerprint}")
+        if note is None:
+            return None
+        reason, review_seq = orjson.loads(note)
+        return Denial(Reason(reason), review_seq)
+
+    def result_link(self, call_id: str | None) -> ResultLink | None:
+        note = call_id and self.notes.get(f"call:{call_id}")
+        return ResultLink(*orjson.loads(note)) if note else None
+
+    def approved_every_other_stage(self, reviewer: str, review: Review) -> bool:
+        if review.correlation_id is None:
+            return False
+        reviews = (read_review(note) for name, note in self.notes.items() if name.startswith("review:"))
+        stages = [
+            stage
+            for stage in reviews
+            if stage.correlation_id == review.correlation_id and stage.seq != review.seq
+            if stage.status in _GRANTED and stage.reviewers
+        ]
+        return bool(stages) and all(is_among(reviewer, stage.reviewers) for stage in stages)
+
+
+def is_among(reviewer: str, names: tuple[str, ...]) -> bool:
+    return reviewer.casefold() in (name.casefold() for name in names)
+
+
+def input_note(kind: EventKind, input_id: str) -> str:
+    """How a session remembers an input. A gateway's ids cannot use up those of control events."""
+    person = b"control" if kind in CONTROL_KINDS else b"gateway"
+    return blake2b(input_id.encode(), digest_size=10, person=person).hexdigest()
+
+
+def review_note(seq: int) -> str:
+    return f"review:{seq}"
+
+
+def read_review(note: str) -> Review:
+    return _REVIEW.validate_json(note)
+
+
+def notes_of(decision: Decision) -> dict[str, str]:
+    notes: dict[str, object] = {input_note(decision.facts.kind, decision.facts.input_id): decision.state.seq}
+    for review in decision.reviews:
+        notes[review_note(review.seq)] = review
+        if review.replaced_fingerprint:
+            notes[f"denied:{review.replaced_fingerprint}"] = Reason.MODIFIED_BEFORE, review.seq
+        if review.fingerprint and review.status in (ReviewStatus.REJECTED, ReviewStatus.BLOCKED):
+            rejected = review.status is ReviewStatus.REJECTED
+            reason = Reason.REJECTED_BEFORE if rejected else Reason.BLOCKED_BEFORE
+            notes[f"denied:{review.fingerprint}"] = reason, review.seq
+
+    call, ruling = decision.facts.call, decision.ruling
+    if call and ruling and ruling.decision is Ruled.PROCEED:
+        notes[f"ran:{call.fingerprint}"] = call.earlier_runs + 1
+        if ruling.call_id:
+            used = (review.seq for review in decision.reviews if review.status is ReviewStatus.USED)
+            notes[f"call:{ruling.call_id}"] = decision.state.seq, next(used, None)
+    elif call and ruling and ruling.decision is Ruled.BLOCK and Reason.TOOL_SCORE in ruling.reasons:
+        # Or an agent could ask again until the model happened to score it lower.
+        notes[f"denied:{call.fingerprint}"] = Reason.BLOCKED_BEFORE, None
+    return {name: orjson.dumps(value).decode() for name, value in notes.items()}

@@ -1,0 +1,71 @@
+"""Puts a plan's questions to the judge."""
+
+import asyncio
+
+import structlog
+
+from stream_app.core.plan import Plan
+from stream_app.core.registry import listing
+from stream_app.model.checks import Check, CheckAnswer, CheckQuestion
+from stream_app.model.subjects import Draft, ToolCall
+from stream_app.model.transcript import withholding
+from stream_app.model.verdict import NOT_ASKED, Answer, Cause, Outcome, Question, Status
+from stream_app.pipeline.context import Context
+from stream_app.pipeline.sessions import Session
+
+logger = structlog.get_logger()
+
+_NO_ANSWER = Answer(NOT_ASKED)
+_EARLIER_TURNS = 5
+
+
+async def ask(session: Session, planned: Plan, context: Context) -> tuple[Answer, CheckAnswer | None]:
+    """A text that trips a bug in a judge neither stops the partition nor passes as safe."""
+    question = _question(session, planned)
+    if planned.to_check is None:
+        return await _assess(session, question, context), None
+    return await asyncio.gather(
+        _assess(session, question, context), _check(question, planned, planned.to_check, context)
+    )
+
+
+def _question(session: Session, planned: Plan) -> Question:
+    state, turns = session.state, session.recall.transcript.turns
+    lost_turns = state.turn_count + len(planned.turns) - len(turns)
+    withheld = tuple((max(0, start - lost_turns), max(0, end - lost_turns)) for start, end in state.withheld)
+    return Question(
+        key=session.key,
+        turns=withholding(turns, withheld),
+        first_new=len(turns) - planned.turns_to_judge,
+        lost_turns=lost_turns,
+        previous=state.verdict,
+        reviewed_before_turn=state.clearance.before_index if state.clearance else None,
+        withheld=withheld,
+        memo=session.judge_memo,
+    )
+
+
+async def _assess(session: Session, question: Question, context: Context) -> Answer:
+    if question.first_new == len(question.turns):
+        return _NO_ANSWER
+    try:
+        return await context.judge.assess(question)
+    except Exception as error:
+        logger.error("judge_crashed", error=type(error).__name__)
+        session.judge_memo = {}
+        return Answer(Outcome(Status.INVALID, cause=Cause.BAD_REPLY))
+
+
+async def _check(
+    question: Question, planned: Plan, subject: ToolCall | Draft, context: Context
+) -> CheckAnswer:
+    asked = CheckQuestion(question.key, subject)
+    if call := planned.facts.call:
+        end = len(question.turns) - len(planned.turns)
+        earlier = question.turns[max(0, end - _EARLIER_TURNS) : end]
+        asked = CheckQuestion(question.key, subject, earlier, listing(call, context.policy).description)
+    try:
+        return await context.judge.check(asked)
+    except Exception as error:
+        logger.error("judge_crashed", error=type(error).__name__)
+        return CheckAnswer(Check(Status.INVALID, cause=Cause.BAD_REPLY))

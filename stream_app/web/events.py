@@ -1,0 +1,107 @@
+"""The gate: an event in, its action out."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from stream_app.audit.codec import fingerprint
+from stream_app.core.project import project
+from stream_app.core.standing import standing
+from stream_app.intake.encoding import encode_event
+from stream_app.intake.records import read_document
+from stream_app.model import limits
+from stream_app.model.actions import Reason
+from stream_app.model.decision import Decision, Facts
+from stream_app.model.errors import OutageError
+from stream_app.model.events import CONTROL_KINDS, Event, Rejection, SessionKey
+from stream_app.model.outbound import ActionEvent
+from stream_app.model.rulings import Ruled, Ruling
+from stream_app.model.verdict import NOT_ASKED
+from stream_app.pipeline.hub import Heard
+from stream_app.pipeline.inputs import oversized
+from stream_app.web.auth import Caller
+from stream_app.web.bodies import body_schema, read_json, refused
+from stream_app.web.errors import RequestError, problems
+from stream_app.web.service import DEFAULT_WAIT_S, Gateway, Service, Wait, service_of, tenant_for
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """Accepted, and not decided yet. Do not proceed."""
+
+    input_id: str
+    decided: Literal[False] = False
+
+
+def undecided(input_id: str) -> Response:
+    return Response(orjson.dumps(Undecided(input_id)), 202, media_type="application/json")
+
+
+@router.post(
+    "/v1/events",
+    response_model=ActionEvent,
+    responses={202: {"model": Undecided}} | problems(400, 408, 413),
+    openapi_extra=body_schema("GatewayEvent"),
+)
+async def post_event(request: Request, caller: Gateway, wait: Wait = DEFAULT_WAIT_S) -> Response:
+    """Takes any inbound event, and answers with its action."""
+    event = read_document(await read_json(request, limits.HTTP_BODY_BYTES))
+    if isinstance(event, Rejection):
+        raise refused(event)
+    service = service_of(request)
+    input_id, heard = await decide_event(service, caller, event, wait)
+    if heard is None:
+        return undecided(input_id)
+    ruling = heard.action["ruling"]
+    service.metrics.actions.labels(heard.action["action"], ruling["decision"] if ruling else "").inc()
+    return Response(heard.data, media_type="application/json")
+
+
+async def decide_event(
+    service: Service, caller: Caller, event: Event, wait_s: float
+) -> tuple[str, Heard | None]:
+    """The input's id, and its action unless the wait ran out."""
+    if event.kind in CONTROL_KINDS:
+        raise RequestError(403, "forbidden", f"type: {event.kind} is Turnwatch's own")
+    key = SessionKey(tenant_for(caller, event.key.tenant), event.key.session_id)
+    may_be_a_repeat, input_id = event.event_id is not None, event.event_id or uuid.uuid4().hex
+    event = replace(event, key=key, event_id=input_id)
+    value = encode_event(event)
+    if rejection := oversized(event, value):
+        raise refused(rejection)
+
+    if may_be_a_repeat:
+        with suppress(OutageError):  # the log can still take it
+            if await service.hub.was_decided(key, event.kind, input_id):
+                return input_id, await _standing_for_repeat(service, event, input_id)
+    heard = await service.hub.decide(key, event.kind, input_id, value, wait_s)
+    if heard and (subject := event.tool_call or event.draft):
+        ruled_on = (heard.action["ruling"] or {}).get("fingerprint")
+        if may_be_a_repeat and ruled_on != fingerprint(service.keyring, key, subject):
+            # Another request got in first under the same id, and this ruling is about that one.
+            return input_id, await _standing_for_repeat(service, event, input_id)
+    return input_id, heard
+
+
+async def _standing_for_repeat(service: Service, event: Event, input_id: str) -> Heard | None:
+    """A repeat clears nothing, or one approval could run twice."""
+    state, policy, ruling = await service.hub.state(event.key), service.policy, None
+    if state is None:
+        return None
+    if event.tool_call or event.draft:
+        denial = Ruled.BLOCK if event.tool_call else Ruled.ESCALATE
+        ruling = Ruling(
+            denial, (Reason.REPEAT,), event.call_id, message=policy.messages.try_again, retryable=True
+        )
+    facts = Facts(*event.key, input_id, event.kind, state.turn_index, state.next_index)
+    _, action = project(
+        Decision(facts, NOT_ASKED, state, standing(state, policy), policy.version, {}, ruling=ruling), None
+    )
+    data = orjson.dumps(replace(action, event_id=action.event_id.replace("-action", "-standing")))
+    return Heard(orjson.loads(data), data)

@@ -1,0 +1,189 @@
+"""The review API: the queue, one review, and a reviewer's decision."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from stream_app.core.recall import read_review, review_note
+from stream_app.intake.rendering import render_arguments
+from stream_app.model import limits
+from stream_app.model.clock import now_ms
+from stream_app.model.events import EventKind, Label, SessionKey, Verb
+from stream_app.model.reviews import VERBS, Refusal, Review, ReviewKind, read_review_id
+from stream_app.pipeline.inputs import control_record
+from stream_app.pipeline.queue import open_reviews
+from stream_app.store.formats import read_pages
+from stream_app.web.auth import Caller
+from stream_app.web.bodies import body_schema, read_model
+from stream_app.web.errors import RequestError, problems
+from stream_app.web.events import Undecided, undecided
+from stream_app.web.review_views import ReviewView, full_view, outcome_view, summary_view
+from stream_app.web.service import (
+    DEFAULT_WAIT_S,
+    Anyone,
+    Reader,
+    Reviewer,
+    Service,
+    TenantQuery,
+    Wait,
+    reads_text,
+    service_of,
+    tenant_for,
+)
+
+router = APIRouter()
+
+_LOOK_AGAIN_S = 5  # in case this server misses the action
+_STORE_LAG_S = 0.02
+_REFUSALS = {
+    Refusal.CLOSED: "The review is already closed.",
+    Refusal.WRONG_DECISION: "That decision is for another kind of review.",
+    Refusal.CLAIMED: "Another reviewer has claimed it.",
+    Refusal.MOVED: "It has moved to another queue. Read it again.",
+    Refusal.CHANGED: "Its risk rose or its text changed after you looked. Read it again, and send seen_seq.",
+    Refusal.SAME_REVIEWER: "You have approved it already. It needs someone else.",
+    Refusal.EVERY_STAGE: "You approved every other stage of this sequence. This one needs someone else.",
+    Refusal.OWN_SESSION: "You are this session's actor. It needs someone else.",
+    Refusal.DUPLICATE: "Another review already covers those arguments.",
+    Refusal.NOT_SCORED: "The judge could not score the new arguments. Try again.",
+    Refusal.TEXT_LOST: "Its text is no longer stored, so it can only be rejected.",
+}
+
+
+class ReviewDecision(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    decision: Verb = Field(strict=False)
+    seen_seq: int | None = Field(None, ge=0, lt=2**53, description="From the review as you read it.")
+    label: Label | None = None
+    comment: str | None = Field(None, max_length=limits.COMMENT_CHARS)
+    arguments: Any = Field(None, description="With `modify`: all of the new arguments.")
+    answer: str | None = Field(None, min_length=1, description="With `correct`: the answer to show instead.")
+
+    @model_validator(mode="after")
+    def _has_its_text(self) -> Self:
+        # An approval that quietly ignored new arguments would run the old ones.
+        for name, verb in (("arguments", Verb.MODIFY), ("answer", Verb.CORRECT)):
+            if (getattr(self, name) is None) == (self.decision is verb):
+                raise ValueError(f"{name}: needed with the decision {verb}, and with no other")
+        return self
+
+
+@dataclass(frozen=True)
+class ReviewList:
+    reviews: list[ReviewView]
+    more: bool
+
+
+@router.get("/v1/reviews", responses=problems())
+async def list_reviews(
+    request: Request,
+    caller: Reader,
+    tenant: TenantQuery = None,
+    queue: Annotated[str | None, Query(max_length=64)] = None,
+    kind: ReviewKind | None = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    offset: Annotated[int, Query(ge=0, le=100_000)] = 0,
+) -> ReviewList:
+    """Open reviews, by priority and then by time left."""
+    service = service_of(request)
+
+    def wanted(review: Review) -> bool:
+        return _in_queues(caller, review) and queue in (None, review.queue) and kind in (None, review.kind)
+
+    end = offset + limit
+    found = await open_reviews(service.hub.backend, tenant_for(caller, tenant), wanted, end + 1)
+    return ReviewList([summary_view(*each, service.policy) for each in found[offset:end]], len(found) > end)
+
+
+@router.get("/v1/reviews/{review_id}", responses=problems(404))
+async def get_review(request: Request, caller: Anyone, review_id: str, wait: Wait = 0) -> ReviewView:
+    """With `wait`, answers as soon as the review is no longer open, or else after that many seconds."""
+    service = service_of(request)
+    key, review = await _find(service, caller, review_id)
+    if wait and review.is_open:
+        with service.hub.listeners.to(key) as inbox, suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                pause_s: float = _LOOK_AGAIN_S
+                while (review := (await _find(service, caller, review_id))[1]).is_open:
+                    try:
+                        async with asyncio.timeout(pause_s):
+                            if await inbox.get() is None:
+                                break
+                        pause_s = _STORE_LAG_S
+                    except TimeoutError:
+                        pause_s = min(4 * pause_s, _LOOK_AGAIN_S)
+    return await _view(service, caller, key, review)
+
+
+@router.post(
+    "/v1/reviews/{review_id}",
+    response_model=ReviewView,
+    responses={202: {"model": Undecided}} | problems(400, 404, 408, 409, 413),
+    openapi_extra=body_schema("ReviewDecision"),
+)
+async def decide_review(
+    request: Request, caller: Reviewer, review_id: str, wait: Wait = DEFAULT_WAIT_S
+) -> ReviewView | Response:
+    """Claims or decides a review. A 409 says why nothing changed."""
+    service, body = service_of(request), await read_model(request, ReviewDecision)
+    key, review = await _find(service, caller, review_id)
+    if body.decision not in VERBS[review.kind]:
+        raise RequestError(422, "invalid", f"decision: must be one of {', '.join(VERBS[review.kind])}")
+    event_id = f"review-{uuid.uuid4().hex}"
+    command = control_record(
+        EventKind.REVIEW,
+        key,
+        event_id,
+        service.keyring,
+        review_seq=review.seq,
+        verb=body.decision,
+        reviewer=caller.name,
+        at_ms=now_ms(),
+        queue=review.queue,
+        seen_seq=body.seen_seq,
+        label=body.label,
+        comment=body.comment or "",
+        replacement=render_arguments(body.arguments) if body.decision is Verb.MODIFY else body.answer or "",
+    )
+    if len(command.value) > limits.REVIEW_COMMAND_BYTES:
+        raise RequestError(413, "too_large", "arguments or answer: larger than 1 MiB")
+    heard = await service.hub.decide(key, EventKind.REVIEW, event_id, command.value, wait)
+    if heard is None:
+        return undecided(event_id)
+    if refusal := heard.action["refusal"]:
+        raise RequestError(409, refusal, _REFUSALS[refusal])
+    return await _view(service, caller, *await _find(service, caller, review_id))
+
+
+def _in_queues(caller: Caller, review: Review) -> bool:
+    return caller.queues is None or review.queue in caller.queues
+
+
+async def _find(service: Service, caller: Caller, review_id: str) -> tuple[SessionKey, Review]:
+    """Another tenant's review looks like none at all."""
+    if (named := read_review_id(review_id)) and caller.tenant in (None, named[0].tenant):
+        key, seq = named
+        if note := await (await service.hub.store_of(key)).note(key, review_note(seq)):
+            if not _in_queues(caller, review := read_review(note)):
+                raise RequestError(403, "forbidden", f"This token is not for the queue {review.queue}.")
+            return key, review
+    raise RequestError(404, "not_found", "There is no such review.")
+
+
+async def _view(service: Service, caller: Caller, key: SessionKey, review: Review) -> ReviewView:
+    store = service.hub.backend.store_of(key)
+    if not reads_text(caller):
+        page = read_pages(await store.texts(key, review.changed_seq)).get(review.changed_seq)
+        return outcome_view(key, review, page)
+    # The state first, so that `seen_seq` never vouches for more than is shown.
+    state = await service.hub.state(key)
+    if state is None:
+        raise RequestError(404, "not_found", "There is no such review.")
+    review = next((live for live in state.reviews if live.seq == review.seq), review)
+    return full_view(key, review, state, read_pages(await store.texts(key)), service.policy)

@@ -1,0 +1,141 @@
+"""Reads one session, and erases text."""
+
+import asyncio
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Path, Request, Response
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from stream_app.core.project import notice
+from stream_app.core.standing import standing
+from stream_app.model import limits
+from stream_app.model.actions import Action, Reason, Routing
+from stream_app.model.clock import as_datetime
+from stream_app.model.events import EventKind, SessionKey
+from stream_app.model.inbound import OptionalId
+from stream_app.model.outbound import ReviewNotice
+from stream_app.model.transcript import Turn
+from stream_app.model.verdict import Cause, Trajectory
+from stream_app.pipeline.inputs import control_record
+from stream_app.store.formats import read_pages
+from stream_app.web.bodies import body_schema, read_model
+from stream_app.web.errors import RequestError, problems
+from stream_app.web.service import (
+    DEFAULT_WAIT_S,
+    Admin,
+    Anyone,
+    TenantQuery,
+    Wait,
+    reads_text,
+    service_of,
+    tenant_for,
+)
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class SessionView:
+    tenant: str | None
+    session_id: str
+    seq: int
+    updated_at: datetime
+    actor_id: str | None
+    turn_index: int | None
+    action: Action
+    routing: Routing
+    reasons: tuple[Reason | Cause, ...]
+    user_message: str | None
+    threshold_applied: float | None
+    cumulative_risk_score: float | None
+    risk_trajectory: Trajectory | None
+    harm_category: str | None
+    reviews: list[ReviewNotice]
+    turns: list[Turn] | None  # not for a gateway
+
+
+@router.get("/v1/sessions/{session_id:path}", responses=problems(404))
+async def get_session(
+    request: Request,
+    caller: Anyone,
+    session_id: Annotated[str, Path(min_length=1, max_length=limits.ID_CHARS)],
+    tenant: TenantQuery = None,
+) -> SessionView:
+    """The session's standing and live reviews. Reviewers and analysts also get its stored turns."""
+    service, key = service_of(request), SessionKey(tenant_for(caller, tenant), session_id)
+    state = await service.hub.state(key)
+    if state is None:
+        raise RequestError(404, "not_found", "There is no such session.")
+    turns, verdict = None, state.verdict
+    if reads_text(caller):
+        pages = read_pages(await service.hub.backend.store_of(key).texts(key))
+        turns = [turn for page in pages.values() for turn in page.turns]
+    return SessionView(
+        *key,
+        seq=state.seq,
+        updated_at=as_datetime(state.updated_at_ms),
+        actor_id=state.actor_id,
+        turn_index=state.turn_index,
+        **vars(standing(state, service.policy)),
+        cumulative_risk_score=verdict.score if verdict else None,
+        risk_trajectory=verdict.trajectory if verdict else None,
+        harm_category=verdict.harm_category if verdict else None,
+        reviews=[notice(key, review) for review in state.reviews],
+        turns=turns,
+    )
+
+
+class ErasureRequest(BaseModel):
+    """Names a session, an actor, or both."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    session_id: OptionalId = None
+    actor_id: OptionalId = None
+    tenant: OptionalId = None
+
+    @model_validator(mode="after")
+    def _names_someone(self) -> Self:
+        if not (self.session_id or self.actor_id):
+            raise ValueError("session_id: missing, and there is no actor_id in its place")
+        return self
+
+
+@dataclass(frozen=True)
+class Erased:
+    erased: list[str]
+    queued: list[str]
+
+
+@router.post(
+    "/v1/erasures",
+    responses={202: {"model": Erased}} | problems(400, 404, 408, 413),
+    openapi_extra=body_schema("ErasureRequest"),
+)
+async def post_erasure(
+    request: Request, response: Response, caller: Admin, wait: Wait = DEFAULT_WAIT_S
+) -> Erased:
+    """Removes the text of a session, or of all an actor's sessions. Restrictions and the audit stay."""
+    service, wanted = service_of(request), await read_model(request, ErasureRequest)
+    hub, tenant, event_id = service.hub, tenant_for(caller, wanted.tenant), f"erase-{uuid.uuid4().hex}"
+    found: set[SessionKey] = set()
+    if wanted.session_id and await hub.state(SessionKey(tenant, wanted.session_id)):
+        found.add(SessionKey(tenant, wanted.session_id))
+    for store in hub.backend.stores if wanted.actor_id else ():
+        found.update(await store.sessions_of(tenant, wanted.actor_id or ""))
+    if not found:
+        raise RequestError(404, "not_found", "There is no such session.")
+
+    async def erase(key: SessionKey) -> bool:
+        value = control_record(EventKind.ERASE, key, event_id, service.keyring).value
+        return await hub.decide(key, EventKind.ERASE, event_id, value, wait) is not None
+
+    keys = sorted(found, key=lambda key: key.session_id)
+    outcome = Erased([], [])
+    for key, done in zip(keys, await asyncio.gather(*map(erase, keys)), strict=True):
+        (outcome.erased if done else outcome.queued).append(key.session_id)
+    response.status_code = 202 if outcome.queued else 200
+    return outcome
