@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from stream_app.audit.chain import Chain, Row, short
 from stream_app.audit.recorded import Invalid, Valid
 from stream_app.audit.spoilt import Spoilt, is_cut_short
-from stream_app.model.events import SessionKey
+from stream_app.model.events import EventKind, SessionKey
 from stream_app.model.records import Checkpoint, DecisionRecord, Link, Occasion
 
 ChainKey = SessionKey | None
@@ -93,7 +93,7 @@ class Links:
             return
         self.decisions += 1
         self.uncovered_decisions += 1
-        if state.text_from_seq > state.first_seq:
+        if record.decision.facts.kind is EventKind.ERASE:
             chain = self.chains[key]
             chain.erased_before_seq = max(chain.erased_before_seq, state.text_from_seq)
         if is_late:

@@ -96,7 +96,6 @@ def test_an_expired_sessions_text_leaves_every_file_and_is_erased_only_once(fold
     assert [len(ladder(folder, name)) for name in ("idle", "refused", "recent")] == [2, 2, 2]
 
 
-@pytest.mark.xfail(strict=True, reason="verify overlooks an erasure that is a session's first decision")
 def test_the_audit_still_verifies_after_text_has_expired(folder, monkeypatch):
     asyncio.run(run_live(folder, turn("idle")))
     shift_clock(monkeypatch, days=31)
