@@ -5,8 +5,9 @@ Faust's own bookkeeping can commit past a record that is still being worked on
 """
 
 import asyncio
+import itertools
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import faust
 import structlog
@@ -15,6 +16,7 @@ from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
+from stream_app.kafka.batch_order import BatchOrder, Stamp
 from stream_app.kafka.connection import Cluster
 from stream_app.model.outbound import Topic
 
@@ -37,20 +39,29 @@ class Listener(Protocol):
 
 
 class _Batch(ConsumerMessage):
+    stamp: Stamp
     records: list[ConsumerRecord]
 
 
 class BatchConsumer(stock.Consumer):
     listener: Listener
-    _must_rewind = True
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._order = BatchOrder()
+        self._serials = itertools.count(1)
+
+    def deliver(self, batch: _Batch) -> None:
+        if self._order.accept(batch.stamp):
+            self.listener.received(batch.stamp.partition, batch.records)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self._must_rewind = True
         await self.listener.assigned({tp.partition for tp in assigned})
+        self._order.must_rewind = True
         await super().on_partitions_assigned(assigned, generation_id)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._must_rewind = True
+        self._order.must_rewind = True
         await super().on_partitions_revoked(revoked)
         await self.listener.revoked()
 
@@ -68,30 +79,31 @@ class BatchConsumer(stock.Consumer):
     # Instead, each occasion makes the next fetch start with a rewind.
 
     async def perform_seek(self) -> None:
-        self._must_rewind = True
+        self._order.must_rewind = True
 
     def resume_partitions(self, tps: Iterable[TP]) -> None:
-        self._must_rewind = True
+        self._order.must_rewind = True
         super().resume_partitions(tps)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> dict[TP, list[Any]]:
         await self.listener.wait_for_room()
         try:
-            if self._must_rewind:
-                self._must_rewind = False
+            if self._order.must_rewind:
+                self._order.rewinding()
                 await self._in_thread(_rewind)
             fetched = await super()._getmany(active_partitions, timeout)
         except KafkaError as error:
             logger.warning("fetch_failed", error=type(error).__name__)
-            self._must_rewind = True
+            self._order.must_rewind = True
             await asyncio.sleep(1)
             return {}
-        return {} if self._must_rewind else {tp: [records] for tp, records in fetched.items()}
+        return {tp: [(self._order.stamp(tp.partition), records)] for tp, records in fetched.items()}
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
-        generation = self.app.consumer_generation_id
-        batch = _Batch(tp.topic, tp.partition, record[-1].offset, 0, 0, None, None, b"", None, tp=tp)
-        batch.generation_id, batch.records = generation, record
+        # Not the real offset: Faust drops a message below the highest that it has seen, even after a rewind.
+        batch = _Batch(tp.topic, tp.partition, next(self._serials), 0, 0, None, None, b"", None, tp=tp)
+        batch.generation_id = self.app.consumer_generation_id
+        batch.stamp, batch.records = record
         return batch
 
     async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
@@ -152,13 +164,12 @@ def faust_app(cluster: Cluster, listener: Listener, scratch_dir: str) -> tuple[f
     async def turns(stream: Any) -> None:
         try:
             async for event in stream.noack().events():
-                listener.received(event.message.partition, event.message.records)
+                consumer.deliver(event.message)
         except Exception as error:
             # Faust would restart the agent, and the rest of the batch would be skipped.
             await app.crash(error)
 
-    consumer = app.consumer
-    assert isinstance(consumer, BatchConsumer)
+    consumer = cast(BatchConsumer, app.consumer)
     consumer.listener = listener
     return app, consumer
 
