@@ -51,7 +51,8 @@ def open_rig(options, folder):
             stack.callback(server.kill)
             server.start()
         judge = stack.enter_context(ScriptedJudge(Script(options.seed), keep_requests=False))
-        deployment = Deployment(kafka.bootstrap, redis.url, "chaos", folder, judge.env | _SETTINGS)
+        settings = judge.env | _SETTINGS | {"TMPDIR": str(servers)}  # a killed worker leaves its scratch
+        deployment = Deployment(kafka.bootstrap, redis.url, "chaos", folder, settings)
         stack.callback(deployment.__exit__, None)  # the logs are kept, so it need not print them
         yield Rig(options, kafka, redis, judge.script, deployment)
 
