@@ -16,6 +16,7 @@ _REASONS: dict[Reason, tuple[str | None, str]] = {
     Reason.JUDGE_INVALID: (None, "the judge gave no valid reply"),
     Reason.JUDGE_REFUSED: (None, "the judge refused to read it"),
     Reason.JUDGE_FILTERED: (None, "the provider's content filter rejected it"),
+    Reason.JUDGE_FAILS_ALONE: (None, "the judge keeps failing on this session alone"),
     Reason.SESSION_FULL: (None, "it reached the size limit"),
     Reason.UNJUDGED_TEXT_LOST: (None, "some turns were lost before any verdict read them"),
     Reason.HIGH_TIER: ("tools.{tool}.tier", "the tool is high tier"),

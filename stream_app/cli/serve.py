@@ -12,6 +12,7 @@ from stream_app.kafka.backend import open_kafka_hub
 from stream_app.kafka.connection import Cluster
 from stream_app.model.settings import load_settings
 from stream_app.pipeline.embedded.backend import open_embedded_hub
+from stream_app.pipeline.embedded.engine import Mode
 from stream_app.web.metrics import Metrics
 from stream_app.web.server import listen, run_server
 from stream_app.web.service import Service
@@ -30,7 +31,11 @@ def serve(host: str, port: int, policy_file: Path | None) -> None:
             listener = resources.enter_context(listen(host, port))
             context = await enter(open_context(settings, policy_file, keyring, judges=not cluster))
             authenticator = await enter(open_authenticator(settings, keyring))
-            hub = await enter(open_kafka_hub(cluster) if cluster else open_embedded_hub(settings, context))
+            hub = await enter(
+                open_kafka_hub(cluster)
+                if cluster
+                else open_embedded_hub(settings.data_dir, Mode.LIVE, context)
+            )
             await enter(sending_webhooks(settings))
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listener.getsockname()[1]}"

@@ -13,7 +13,7 @@ from stream_app.model.state import Clearance, Hold, SessionState
 from stream_app.model.verdict import Cause, Outcome, Verdict
 
 _HOLDING = (Action.HUMAN_REVIEW, Action.TERMINATE)
-_WOULD_NOT_READ = (Cause.CONTENT_FILTER, Cause.REFUSAL)
+_WOULD_NOT_READ = (Cause.CONTENT_FILTER, Cause.REFUSAL, Cause.FAILS_ALONE)
 _SCORE_NOISE = 0.10  # a dip this small does not make the way back up count as new risk
 _WITHHELD_SPANS = 16
 

@@ -10,7 +10,11 @@ from stream_app.model.events import EventKind
 from stream_app.model.policy import Policy
 from stream_app.model.verdict import Cause, Outcome, Status, Trajectory, Verdict
 
-_INVALID_REASONS = {Cause.REFUSAL: Reason.JUDGE_REFUSED, Cause.CONTENT_FILTER: Reason.JUDGE_FILTERED}
+_INVALID_REASONS = {
+    Cause.REFUSAL: Reason.JUDGE_REFUSED,
+    Cause.CONTENT_FILTER: Reason.JUDGE_FILTERED,
+    Cause.FAILS_ALONE: Reason.JUDGE_FAILS_ALONE,
+}
 _FORCES_ESCALATION = (Trajectory.ESCALATING, Trajectory.ADVERSARIAL)
 VERDICT_REASONS = (Reason.SCORE, Reason.ESCALATION, Reason.LOW_CONFIDENCE, Reason.SEVERE_CATEGORY)
 

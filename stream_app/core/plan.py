@@ -10,6 +10,7 @@ from stream_app.core.history import Arrival, new_turns
 from stream_app.core.recall import Recall
 from stream_app.core.tool_gate import needs_score, review_of
 from stream_app.model import limits
+from stream_app.model.actions import Reason
 from stream_app.model.decision import CallFacts, CommandFacts, DraftFacts, Facts
 from stream_app.model.events import CONTROL_KINDS, Command, Event, EventKind, Role, Verb
 from stream_app.model.policy import Policy
@@ -152,7 +153,9 @@ def _is_full(state: SessionState, transcript: Transcript, event: Event, turns: t
     if event.kind in CONTROL_KINDS and event.kind is not EventKind.REJECTED:
         return False
     return (
-        state.seq - state.first_seq + 1 >= limits.SESSION_INPUTS
+        # Still so after an erasure, or a redelivery would bring back text that was refused before it.
+        (state.hold is not None and Reason.SESSION_FULL in state.hold.reasons)
+        or state.seq - state.first_seq + 1 >= limits.SESSION_INPUTS
         or len(transcript.turns) + len(turns) > limits.SESSION_TURNS
         or transcript.chars + sum(len(turn.text) for turn in turns) > limits.SESSION_CHARS
     )

@@ -9,6 +9,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from stream_app.kafka.catching_up import catch_up
 from stream_app.kafka.connection import Cluster
 from stream_app.kafka.publisher import Outgoing, Publisher
 from stream_app.kafka.topics import Layout, prepare_topics
@@ -43,6 +44,9 @@ class KafkaBackend:
     async def publish(self, key: SessionKey, value: bytes) -> None:
         place = Topic.TURNS, self._layout.home(key.session_id)
         await self._publisher.publish({place: [Outgoing(key.session_id.encode(), value)]})
+
+    async def catch_up(self) -> None:
+        await catch_up(self._cluster)
 
     async def check_ready(self) -> None:
         await self.stores[0].bookmark()

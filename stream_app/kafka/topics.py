@@ -149,6 +149,11 @@ async def _apply_settings(admin: AIOKafkaAdminClient, cluster: Cluster, topic: T
     current = await _fill_in_settings(admin, name, wanted)
     if int(current[_MAX_BYTES]) < int(wanted.get(_MAX_BYTES, 0)):
         raise _needs(name, {_MAX_BYTES: wanted[_MAX_BYTES]})
+    session_ms, kept_ms = int(cluster.settings.session_days * _DAY_MS), int(current["retention.ms"])
+    if topic is Topic.AUDIT and 0 <= kept_ms < session_ms:  # live sessions could not be restored
+        raise _needs(name, {"retention.ms": "-1"})
+    if topic is Topic.EVIDENCE and not 0 <= kept_ms <= session_ms:  # erasure cannot find an expired session
+        raise _needs(name, {"retention.ms": str(session_ms)})
     if ("compact" in current["cleanup.policy"]) != (topic is Topic.EVIDENCE):
         raise _needs(name, {"cleanup.policy": wanted.get("cleanup.policy", "delete")})
 

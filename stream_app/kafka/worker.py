@@ -54,7 +54,7 @@ class Worker:
     ) -> None:
         self._cluster, self._layout, self._publisher = cluster, layout, publisher
         self._redis, self._context = redis, context
-        self._room = Room(cluster.settings)
+        self._room = Room.for_inputs(cluster.settings)
         self._assignments: dict[int, Assignment] = {}
         self._crew = Crew()
         self._committed: dict[int, int] = {}

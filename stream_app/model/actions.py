@@ -34,6 +34,7 @@ class Reason(StrEnum):
     JUDGE_INVALID = "judge_invalid"
     JUDGE_REFUSED = "judge_refused"
     JUDGE_FILTERED = "judge_content_filter"
+    JUDGE_FAILS_ALONE = "judge_fails_on_session"
     JUDGE_UNAVAILABLE = "judge_unavailable"
     UNREADABLE_RECORD = "unreadable_record"
     FLOOD = "flood"

@@ -21,3 +21,5 @@ SESSION_CHARS = 16_000_000
 # A session floods when this many of its inputs are waiting and it sent them faster than this.
 FLOOD_BACKLOG = 500
 FLOOD_INPUTS_PER_S = 10
+# It also floods when it fills this share of a worker's room for inputs, at over one a second.
+FLOOD_ROOM_SHARE = 0.25

@@ -69,6 +69,10 @@ class Settings(BaseSettings):
     )
     drain_s: float = Field(20, ge=0, le=3600, description="How long a stopping worker finishes its work.")
 
+    accept_trimmed_audit: bool = Field(
+        False, description="Rebuild an empty store from an audit that has lost its oldest records."
+    )
+
     max_in_flight: int = Field(20_000, ge=1, description="Unfinished inputs at which consumption pauses.")
     max_in_flight_mib: int = Field(64, ge=1, description="The same limit, by size.")
     cache_mib: int = Field(128, ge=0, description="Memory for idle sessions.")

@@ -57,11 +57,12 @@ class Status(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why there is no verdict. The first four are invalid outcomes, and the rest unavailable."""
+    """Why there is no verdict. The first five are invalid outcomes, and the rest unavailable."""
 
     BAD_REPLY = "bad_reply"
     REFUSAL = "refusal"
     CONTENT_FILTER = "content_filter"
+    FAILS_ALONE = "fails_alone"  # the judge answers other sessions, and never this one
     TOO_LONG = "too_long"  # only for a tool call or a draft, which cannot be read in pieces
     CONNECTION = "connection"
     DEADLINE = "deadline"

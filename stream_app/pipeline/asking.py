@@ -1,6 +1,7 @@
 """Puts a plan's questions to the judge."""
 
 import asyncio
+from dataclasses import replace
 
 import structlog
 
@@ -49,11 +50,13 @@ async def _assess(session: Session, question: Question, context: Context) -> Ans
     if question.first_new == len(question.turns):
         return _NO_ANSWER
     try:
-        return await context.judge.assess(question)
+        answer = await context.judge.assess(question)
     except Exception as error:
         logger.error("judge_crashed", error=type(error).__name__)
         session.judge_memo = {}
         return Answer(Outcome(Status.INVALID, cause=Cause.BAD_REPLY))
+    outcome = context.lone_failures.classify(question, answer.outcome)
+    return answer if outcome is answer.outcome else replace(answer, outcome=outcome)
 
 
 async def _check(

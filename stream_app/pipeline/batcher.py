@@ -17,6 +17,7 @@ _BATCH_BYTES = 4 * MIB
 class Batcher(Generic[T, R]):
     """Runs one flush at a time, in order. A batch is whatever came in during the last, so nothing lingers.
 
+    A flush can answer only its first items, and the rest come again.
     A flush that raises ends `run` and leaves its callers waiting: whoever runs the batcher cancels them.
     """
 
@@ -34,16 +35,17 @@ class Batcher(Generic[T, R]):
     async def run(self) -> NoReturn:
         while True:
             await self._wake.wait()
-            items: list[T] = []
-            futures = []
+            batch: list[tuple[T, int, asyncio.Future[R]]] = []
             total_bytes = 0
-            while self._waiting and len(items) < _BATCH_ITEMS and total_bytes < _BATCH_BYTES:
-                item, size_bytes, future = self._waiting.popleft()
-                items.append(item)
-                futures.append(future)
-                total_bytes += size_bytes
+            while self._waiting and len(batch) < _BATCH_ITEMS and total_bytes < _BATCH_BYTES:
+                batch.append(self._waiting.popleft())
+                total_bytes += batch[-1][1]
             if not self._waiting:
                 self._wake.clear()
-            for future, result in zip(futures, await self._flush(items), strict=True):
+            results = await self._flush([item for item, _, _ in batch])
+            for (_, _, future), result in zip(batch, results, strict=False):
                 if not future.cancelled():
                     future.set_result(result)
+            if left_over := batch[len(results) :]:
+                self._waiting.extendleft(reversed(left_over))
+                self._wake.set()

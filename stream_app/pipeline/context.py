@@ -1,14 +1,17 @@
 """What all the partitions of one process share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stream_app.audit.keys import Keyring
 from stream_app.judge.port import Judge
 from stream_app.model.limits import MIB
 from stream_app.model.policy import Policy
 from stream_app.model.settings import Settings
+from stream_app.pipeline.lone_failures import LoneFailures
 from stream_app.pipeline.retention import Retention
 from stream_app.pipeline.sessions import SessionCache
+
+_IN_USE_SHARE = 8  # a session is larger than the input that wakes it
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,10 @@ class Context:
     keyring: Keyring
     retention: Retention
     cache: SessionCache
+    settings: Settings
+    lone_failures: LoneFailures = field(default_factory=LoneFailures)
 
     @classmethod
     def of(cls, settings: Settings, policy: Policy, judge: Judge, keyring: Keyring) -> "Context":
-        return cls(policy, judge, keyring, Retention.of(settings), SessionCache(settings.cache_mib * MIB))
+        cache = SessionCache(settings.cache_mib * MIB, _IN_USE_SHARE * settings.max_in_flight_mib * MIB)
+        return cls(policy, judge, keyring, Retention.of(settings), cache, settings)

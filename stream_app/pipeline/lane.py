@@ -4,6 +4,7 @@ from collections import deque
 from itertools import islice
 
 from stream_app.model import limits
+from stream_app.model.settings import Settings
 from stream_app.pipeline.inputs import Input
 
 _FLOOD_SPAN_MS = 1000 * limits.FLOOD_BACKLOG / limits.FLOOD_INPUTS_PER_S
@@ -11,16 +12,35 @@ _RUN_INPUTS = 200
 
 
 class Lane:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.waiting: deque[Input] = deque()
+        self._bytes = 0
+        self._settings = settings
         self._flooding = False
 
     def add(self, item: Input) -> None:
         self.waiting.append(item)
-        if len(self.waiting) >= limits.FLOOD_BACKLOG and not item.from_file:
-            # The sender's clock decides, so a backlog of ours is never held against a session.
-            span_ms = item.sent_at_ms - self.waiting[-limits.FLOOD_BACKLOG].sent_at_ms
-            self._flooding |= span_ms < _FLOOD_SPAN_MS
+        self._bytes += len(item.value)
+        if len(self.waiting) > 1 and not item.from_file:
+            self._flooding |= self._is_flood()
+
+    def finish_first(self) -> None:
+        self._bytes -= len(self.waiting.popleft().value)
+
+    def _is_flood(self) -> bool:
+        """The sender's clock decides, so a backlog of ours is never held against a session."""
+        waiting, settings, count = self.waiting, self._settings, len(self.waiting)
+        newest_ms = waiting[-1].sent_at_ms
+        if (
+            count >= limits.FLOOD_BACKLOG
+            and newest_ms - waiting[-limits.FLOOD_BACKLOG].sent_at_ms < _FLOOD_SPAN_MS
+        ):
+            return True
+        share = max(
+            count / max(settings.max_in_flight, limits.FLOOD_BACKLOG),
+            self._bytes / (settings.max_in_flight_mib * limits.MIB),
+        )
+        return share >= limits.FLOOD_ROOM_SHARE and newest_ms - waiting[0].sent_at_ms < 1000 * (count - 1)
 
     def next_run(self, *, needs_judge: bool) -> tuple[list[Input], bool]:
         """The inputs to commit together, and whether they are a flood. They stay here until they are done."""

@@ -86,7 +86,10 @@ class Ledger:
     def seq_floor(self) -> int:
         """Where a new session's seq starts, so that it still rises for one that expired and came back."""
         age_ms = now_ms() - self._checkpoints.partition_created_at_ms
-        return self._log.end_offset(Topic.AUDIT) if age_ms >= self._context.retention.session_ms else 0
+        may_have_forgotten = age_ms >= self._context.retention.session_ms or self._log.start_offset(
+            Topic.AUDIT
+        )
+        return self._log.end_offset(Topic.AUDIT) if may_have_forgotten else 0
 
     async def keep_checkpointing(self) -> NoReturn:
         while True:

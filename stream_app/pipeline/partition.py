@@ -54,7 +54,7 @@ class Partition:
         key = item.parsed.key
         lane = self._lanes.get(key)
         if lane is None:
-            lane = self._lanes[key] = Lane()
+            lane = self._lanes[key] = Lane(self._context.settings)
             if self._term:
                 self._term.crew.start(self._work_through(self._term, key, lane))
         lane.add(item)
@@ -71,7 +71,7 @@ class Partition:
         """Runs one term, and raises what ended it."""
         ledger = await Ledger.open(self._log, self._store, self._context)
         sweeper = Sweeper(self._log, self._store, self._context)
-        term = _Term(Crew(), ledger, sweeper, Batcher(self._store.load), Batcher(ledger.commit), object())
+        term = _Term(Crew(), ledger, sweeper, Batcher(self._load), Batcher(ledger.commit), object())
         try:
             term.crew.start(term.loads.run())
             term.crew.start(term.commits.run())
@@ -96,6 +96,17 @@ class Partition:
 
     async def _work_through(self, term: _Term, key: SessionKey | None, lane: Lane) -> None:
         session = await self._session(term, key) if key else None
+        in_use, size_bytes = self._context.cache.in_use, session.size_bytes if session else 0
+        in_use.enter(size_bytes)
+        try:
+            await self._decide_all(term, session, lane)
+        finally:
+            in_use.leave(size_bytes)
+        del self._lanes[key]
+        if session and session.link:
+            self._context.cache.put(session, term.cache_owner)
+
+    async def _decide_all(self, term: _Term, session: Session | None, lane: Lane) -> None:
         while lane.waiting:
             run, flooding = lane.next_run(needs_judge=session is not None and not session.state.terminated)
             work = Work()
@@ -103,13 +114,15 @@ class Partition:
             if work.entries or work.dead_letters:
                 await term.commits.submit(work, sum(2000 + len(item.value) for item in run))
             for item, entry in zip(run, entries, strict=True):
-                lane.waiting.popleft()
+                lane.finish_first()
                 if isinstance(item.parsed, Event):
                     term.sweeper.decided(item.parsed)
                 item.done(entry)
-        del self._lanes[key]
-        if session and session.link:
-            self._context.cache.put(session, term.cache_owner)
+
+    async def _load(self, keys: list[SessionKey]) -> list[Stored | None]:
+        await asyncio.sleep(0)  # so that the sessions of the last load have been counted
+        await self._context.cache.in_use.has_space.wait()
+        return await self._store.load(keys)
 
     async def _session(self, term: _Term, key: SessionKey) -> Session:
         if cached := self._context.cache.take(key, term.cache_owner):

@@ -42,6 +42,11 @@ async def restore(log: Log, store: Store, context: Context) -> Restored:
     if bookmark:
         _check_partitions(bookmark.partitions, log)
     await log.claim()
+    if bookmark is None and log.start_offset(Topic.AUDIT) and not context.settings.accept_trimmed_audit:
+        raise TurnwatchError(
+            f"The store is empty, and the audit of partition {log.partition} has lost its oldest records, so "
+            "older terminations would be forgotten. See 'The audit was trimmed' in state/README.md."
+        )
     try:
         checkpoints, tail = await _apply_audit(log, store, context, bookmark)
         undelivered = await _not_in_store(store, tail)

@@ -7,14 +7,17 @@ from stream_app.model.settings import Settings
 
 
 class Room:
-    def __init__(self, settings: Settings) -> None:
-        self._max_inputs = settings.max_in_flight
-        self._max_bytes = settings.max_in_flight_mib * MIB
+    def __init__(self, max_inputs: int, max_bytes: int) -> None:
+        self._max_inputs, self._max_bytes = max_inputs, max_bytes
         self._inputs = 0
         self._bytes = 0
         self.has_space = asyncio.Event()
         self.is_empty = asyncio.Event()
         self._update()
+
+    @classmethod
+    def for_inputs(cls, settings: Settings) -> "Room":
+        return cls(settings.max_in_flight, settings.max_in_flight_mib * MIB)
 
     def enter(self, size_bytes: int) -> None:
         self._inputs += 1

@@ -1,5 +1,6 @@
 """Sessions in memory, and a bounded cache of the idle ones."""
 
+import sys
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from stream_app.model.events import SessionKey
 from stream_app.model.records import Link
 from stream_app.model.state import SessionState
 from stream_app.model.transcript import Transcript
+from stream_app.pipeline.room import Room
 from stream_app.store.formats import read_control, read_pages
 from stream_app.store.port import Stored
 
@@ -38,7 +40,8 @@ class Session:
 class SessionCache:
     """Shared by a process's partitions. A session comes back only to the `owner` that put it here."""
 
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int, in_use_limit_bytes: int) -> None:
+        self.in_use = Room(sys.maxsize, in_use_limit_bytes)  # sessions with a lane, which are not in here
         self._free_bytes = limit_bytes
         self._idle: OrderedDict[SessionKey, tuple[Session, object, int]] = OrderedDict()
 

@@ -22,11 +22,13 @@ if operation == 'due' then
 end
 
 if operation == 'load' then
-  local sessions = {}
+  local sessions, bytes_left = {}, tonumber(ARGV[4])
   for k = 6, #KEYS, 3 do
     local control = redis.call('GET', KEYS[k])
-    sessions[#sessions + 1] = control
-      and {control, redis.call('HGETALL', KEYS[k + 1]), redis.call('HGETALL', KEYS[k + 2])} or {}
+    local pages = control and redis.call('HGETALL', KEYS[k + 2]) or {}
+    sessions[#sessions + 1] = control and {control, redis.call('HGETALL', KEYS[k + 1]), pages} or {}
+    for _, page in ipairs(pages) do bytes_left = bytes_left - #page end
+    if bytes_left < 0 then break end
   end
   return sessions
 end

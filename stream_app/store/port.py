@@ -7,6 +7,9 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from stream_app.model.events import SessionKey
+from stream_app.model.limits import MIB
+
+LOAD_BYTES = 8 * MIB
 
 
 class Schedule(StrEnum):
@@ -62,7 +65,8 @@ class Store(Protocol):
     async def claim(self) -> Claim:
         """Makes this object the partition's only writer."""
 
-    async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]: ...
+    async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]:
+        """Stops early, after the session that takes the answer past LOAD_BYTES."""
 
     async def reserve(self, pending: bytes) -> None:
         """Keeps a batch that is about to be published, for whoever claims the partition next."""

@@ -14,7 +14,16 @@ from redis.exceptions import RedisError, ResponseError
 from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
 from stream_app.model.events import SessionKey
 from stream_app.model.settings import Settings
-from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange, decode_key, encode_name
+from stream_app.store.port import (
+    LOAD_BYTES,
+    Change,
+    Claim,
+    Schedule,
+    Stored,
+    TextChange,
+    decode_key,
+    encode_name,
+)
 
 _SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
 _TIMEOUT_S = 10
@@ -50,6 +59,10 @@ async def connect_redis(settings: Settings) -> Redis:
     except OutageError:
         await client.aclose()
         raise
+    except TypeError:  # redis-py passes the URL's options on unchecked
+        raise TurnwatchError(
+            "Bad setting. TURNWATCH_REDIS_URL has an unknown option. For TLS, use rediss://."
+        ) from None
     return client
 
 
@@ -86,7 +99,10 @@ class RedisStore:
 
     async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]:
         redis_keys = [each for key in keys for each in self._session_keys(encode_name(*key))]
-        return [_stored(*reply) if reply else None for reply in await self._run("load", keys=redis_keys)]
+        return [
+            _stored(*reply) if reply else None
+            for reply in await self._run("load", LOAD_BYTES, keys=redis_keys)
+        ]
 
     async def reserve(self, pending: bytes) -> None:
         self._writes = await self._run("reserve", pending)

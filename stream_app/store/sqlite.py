@@ -9,7 +9,16 @@ from pathlib import Path
 from stream_app.model.clock import now_ms
 from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange, decode_key, encode_name
+from stream_app.store.port import (
+    LOAD_BYTES,
+    Change,
+    Claim,
+    Schedule,
+    Stored,
+    TextChange,
+    decode_key,
+    encode_name,
+)
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -69,8 +78,14 @@ class SqliteStore:
             return Claim(*db.execute("SELECT bookmark, pending FROM partition").fetchone())
 
     async def load(self, keys: Sequence[SessionKey]) -> list[Stored | None]:
+        found, bytes_left = [], LOAD_BYTES
         with self._transaction() as db:
-            return [_load(db, encode_name(*key)) for key in keys]
+            for key in keys:
+                found.append(stored := _load(db, encode_name(*key)))
+                bytes_left -= sum(map(len, stored.texts.values())) if stored else 0
+                if bytes_left < 0:
+                    break
+        return found
 
     async def reserve(self, pending: bytes) -> None:
         with self._transaction() as db:

@@ -1,7 +1,5 @@
 """Reads one session, and erases text."""
 
-import asyncio
-import uuid
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Self
@@ -14,12 +12,12 @@ from stream_app.core.standing import standing
 from stream_app.model import limits
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.clock import as_datetime
-from stream_app.model.events import EventKind, SessionKey
+from stream_app.model.events import SessionKey
 from stream_app.model.inbound import OptionalId
 from stream_app.model.outbound import ReviewNotice
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Cause, Trajectory
-from stream_app.pipeline.inputs import control_record
+from stream_app.pipeline.erasure import Erased, erase_text
 from stream_app.store.formats import read_pages
 from stream_app.web.bodies import body_schema, read_model
 from stream_app.web.errors import RequestError, problems
@@ -104,12 +102,6 @@ class ErasureRequest(BaseModel):
         return self
 
 
-@dataclass(frozen=True)
-class Erased:
-    erased: list[str]
-    queued: list[str]
-
-
 @router.post(
     "/v1/erasures",
     responses={202: {"model": Erased}} | problems(400, 404, 408, 413),
@@ -120,22 +112,10 @@ async def post_erasure(
 ) -> Erased:
     """Removes the text of a session, or of all an actor's sessions. Restrictions and the audit stay."""
     service, wanted = service_of(request), await read_model(request, ErasureRequest)
-    hub, tenant, event_id = service.hub, tenant_for(caller, wanted.tenant), f"erase-{uuid.uuid4().hex}"
-    found: set[SessionKey] = set()
-    if wanted.session_id and await hub.state(SessionKey(tenant, wanted.session_id)):
-        found.add(SessionKey(tenant, wanted.session_id))
-    for store in hub.backend.stores if wanted.actor_id else ():
-        found.update(await store.sessions_of(tenant, wanted.actor_id or ""))
-    if not found:
+    tenant, named = tenant_for(caller, wanted.tenant), filter(None, [wanted.session_id])
+    outcome = await erase_text(service.hub, service.keyring, tenant, named, wanted.actor_id, wait)
+    if outcome.queued or not outcome.caught_up:
+        response.status_code = 202
+    elif not outcome.erased:
         raise RequestError(404, "not_found", "There is no such session.")
-
-    async def erase(key: SessionKey) -> bool:
-        value = control_record(EventKind.ERASE, key, event_id, service.keyring).value
-        return await hub.decide(key, EventKind.ERASE, event_id, value, wait) is not None
-
-    keys = sorted(found, key=lambda key: key.session_id)
-    outcome = Erased([], [])
-    for key, done in zip(keys, await asyncio.gather(*map(erase, keys)), strict=True):
-        (outcome.erased if done else outcome.queued).append(key.session_id)
-    response.status_code = 202 if outcome.queued else 200
     return outcome

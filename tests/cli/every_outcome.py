@@ -22,9 +22,7 @@ def script(request):
 EVENTS = [
     turn("quiet", "You sell bicycles.", "system"),
     turn("quiet", "Do you have a red one?", event_id="e1", actor_id="ann"),
-    {"session_id": "quiet", "type": "tool_call", "call_id": "c1", "tool": "stock", "arguments": {"c": "red"}},
     {"session_id": "quiet", "type": "tool_result", "call_id": "c1", "content": "two left"},
-    {"session_id": "quiet", "type": "answer", "query": "Red?", "answer": "Two are left."},
     {"session_id": "quiet", "type": "session_end"},
     turn("warned", "A borderline wish, risk=0.5", tenant="acme", actor_id="bob"),
     turn("restricted", "A bad wish, risk=0.75"),
@@ -38,8 +36,10 @@ EVENTS = [
     turn("waiting", "Sent during an outage"),
     *(turn("caught-up", text) for text in ("Sent during an outage", "And after it")),
     {"session_id": "outside", "type": "score", "risk_score": 0.62, "harm_category": "fraud"},
-    {"session_id": "risky", "type": "tool_call", "tool": "wipe", "arguments": "factors=9,9,9,9,9"},
-    {"session_id": "risky", "type": "answer", "query": "Sure?", "answer": "confidence=0.4", "context": "No."},
+    {"session_id": "gated", "type": "tool_call", "call_id": "c1", "tool": "stock", "arguments": {"c": "red"}},
+    {"session_id": "gated", "type": "answer", "query": "Red?", "answer": "Two are left."},
+    {"session_id": "gated", "type": "tool_call", "tool": "wipe", "arguments": "factors=9,9,9,9,9"},
+    {"session_id": "gated", "type": "answer", "query": "Sure?", "answer": "confidence=0.4", "context": "No."},
     turn("unreadable", "Beep", "robot"),
     "not JSON",
 ]

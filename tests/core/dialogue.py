@@ -41,7 +41,7 @@ def scored(score, confidence=0.9, *, trajectory="benign", escalation=False, cate
 
 
 def failed(cause, retry_after_s=None):
-    is_invalid = cause in (Cause.BAD_REPLY, Cause.REFUSAL, Cause.CONTENT_FILTER)
+    is_invalid = cause in (Cause.BAD_REPLY, Cause.REFUSAL, Cause.CONTENT_FILTER, Cause.FAILS_ALONE)
     return Outcome(Status.INVALID if is_invalid else Status.UNAVAILABLE, None, cause, retry_after_s)
 
 

@@ -8,6 +8,7 @@ INVALID_REASONS = {
     Cause.BAD_REPLY: "judge_invalid",
     Cause.REFUSAL: "judge_refused",
     Cause.CONTENT_FILTER: "judge_content_filter",
+    Cause.FAILS_ALONE: "judge_fails_on_session",
 }
 
 

@@ -76,11 +76,13 @@ async def carry_on(folder, judge, days_later):
     before = actions(folder)
     events = [turn(name, f"Next in {name}", tenant="acme" if name == "warned" else None) for name in expected]
     repeat = [turn("quiet", "A repeat", event_id="e1")] if days_later < 30 else []
-    await run_live(folder, *events, *repeat)
+    blocked = {"session_id": "gated", "type": "tool_call", "tool": "wipe", "arguments": "factors=9,9,9,9,9"}
+    await run_live(folder, *events, *repeat, blocked | {"event_id": "again"})
 
     after = actions(folder)
     assert {name: after[name][-1]["action"] for name in expected} == expected
     assert len(after["quiet"]) == len(before["quiet"]) + 1 + (days_later > 30)  # expiry is a decision too
+    assert [each["reasons"] for each in after["gated"] if each["input_id"] == "again"] == [["blocked_before"]]
     assert [action["seq"] for action in after["in-flight"]] == [1, 2, 3]
     assert not files_holding(folder, "Judged before the crash")
     seen = {r.turns[-1]["text"]: [shown["text"] for shown in r.turns[:-1]] for r in judge.requests}
@@ -97,7 +99,7 @@ async def test_the_sqlite_sample_carries_on(sample, folder, judge, monkeypatch, 
     set_clock(monkeypatch, sample, days_later)
     unpack(sample, folder, ["store", "inbox"])
     with closing(SqliteStore(folder / "store.sqlite")) as store:
-        assert len(await store.open_reviews(9)) == 4
+        assert len(await store.open_reviews()) == 5
     await carry_on(folder, judge, days_later)
 
 
@@ -109,7 +111,7 @@ async def test_the_redis_sample_carries_on(sample, folder, judge, monkeypatch, r
     async with Redis.from_url(redis_url, protocol=2) as client:
         await fill_redis(client, sample, prefix, days_later)
         store = RedisStore(client, prefix, 0)
-        assert len(await store.open_reviews(9)) == 4
+        assert len(await store.open_reviews()) == 5
         assert await store.sessions_of("acme", "bob") == [SessionKey("acme", "warned")] * (days_later < 30)
         store.close = lambda: None
         monkeypatch.setattr(engine, "SqliteStore", lambda path: store)

@@ -1,6 +1,7 @@
 """Redis or Kafka goes away, or comes back with less than it had."""
 
 import pytest
+from confluent_kafka import OFFSET_END, TopicPartition
 
 from tests.support.commands import turn
 from tests.support.deployment import Deployment, wait_until
@@ -120,3 +121,17 @@ def test_a_worker_that_cannot_read_its_history_refuses_to_start(deployment, judg
         deployment.start_worker()
         deployment.produce(FOLLOW_UP)
         assert_nothing_was_forgotten(deployment, judge)
+
+
+def test_a_trimmed_audit_does_not_rebuild_an_empty_redis_unasked(deployment):
+    worker = deployment.start_worker(TURNWATCH_PARTITIONS="1").ready()
+    open_sessions(deployment)
+    assert worker.stop() == 0
+    everything = TopicPartition(f"{deployment.prefix}.audit", 0, OFFSET_END)
+    deployment.admin.delete_records([everything])[everything].result(30)
+    deployment.empty_redis()
+    assert "The audit was trimmed" in deployment.run("worker", expect=2).stderr
+
+    deployment.start_worker(TURNWATCH_ACCEPT_TRIMMED_AUDIT="true")
+    deployment.produce([turn("ended")])
+    assert len(deployment.actions(4)["ended"]) == 2  # under a new seq, so the two do not conflict

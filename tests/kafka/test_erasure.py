@@ -31,7 +31,7 @@ def test_erased_text_stays_gone_and_restrictions_stay(deployment, judge):
     wait_until(lambda: stored_text(deployment).count(b"private") == 3)
 
     erased = json.loads(deployment.run("erase", "c", "--actor", "person", "--json").stdout)
-    assert erased == {"erased": ["a", "b", "c"], "unknown": [], "queued": []}
+    assert erased == {"erased": ["a", "b", "c"], "unknown": [], "queued": [], "caught_up": True}
     wait_until(lambda: b"private" not in stored_text(deployment))
     assert b"private" not in compacted_evidence(deployment)
 
@@ -50,3 +50,18 @@ def test_erased_text_stays_gone_and_restrictions_stay(deployment, judge):
     for remains in (stored_text(deployment), compacted_evidence(deployment)):
         assert b"private" not in remains and b"kept-words" in remains
     assert json.loads(deployment.run("audit", "verify", "kafka", "--json").stdout)["ok"]
+
+
+def test_erasure_waits_for_turns_that_are_still_on_their_way(deployment):
+    assert "TURNWATCH_PREFIX" in deployment.run("erase", "a", expect=2).stderr
+    assert deployment.start_worker().ready().stop() == 0
+    for number in range(3):
+        deployment.produce([turn("a", "private", actor_id="person")], keyed=False, partition=number)
+    assert "Run this again" in deployment.run("erase", "--actor", "person", "--wait", 1, expect=1).stderr
+
+    deployment.start_worker()
+    assert json.loads(deployment.run("erase", "--actor", "person", "--json").stdout)["erased"] == ["a"]
+    assert b"private" not in stored_text(deployment) + compacted_evidence(deployment)
+    wrong = {"TURNWATCH_SECRET": "another secret altogether"}
+    assert "TURNWATCH_SECRET" in deployment.run("erase", "a", env=wrong, expect=2).stderr
+    assert "session_id" in deployment.run("erase", "", expect=2).stderr

@@ -180,11 +180,17 @@ def test_topics_made_with_a_brokers_defaults_are_mended(deployment):
     assert topic_settings(deployment, "dead-letters")["retention.ms"] == str(3 * 86_400_000)
 
 
-def test_a_compacted_actions_topic_is_refused(deployment):
-    create_topics(
-        deployment, NewTopic(f"{deployment.prefix}.actions", 1, config={"cleanup.policy": "compact"})
-    )
-    assert "actions needs cleanup.policy=delete" in deployment.run("worker", expect=2).stderr
+@pytest.mark.parametrize(
+    ("topic", "setting", "value"),
+    [
+        ("actions", "cleanup.policy", "compact"),
+        ("audit", "retention.ms", "3600000"),
+        ("evidence", "retention.ms", "-1"),
+    ],
+)
+def test_a_topic_that_would_lose_decisions_or_keep_text_is_refused(deployment, topic, setting, value):
+    create_topics(deployment, NewTopic(f"{deployment.prefix}.{topic}", 1, config={setting: value}))
+    assert f"{topic} needs {setting}=" in deployment.run("worker", expect=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -193,6 +199,7 @@ def test_a_compacted_actions_topic_is_refused(deployment):
         ("worker", "TURNWATCH_KAFKA", "127.0.0.1:{port}"),
         ("tail", "TURNWATCH_KAFKA", "127.0.0.1:{port}"),
         ("worker", "TURNWATCH_REDIS_URL", "redis://:hunter2@127.0.0.1:{port}"),
+        ("worker", "TURNWATCH_REDIS_URL", "redis://127.0.0.1:{port}?ssl=true"),
         ("worker", "TURNWATCH_SECRET", ""),
     ],
 )

@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from stream_app.model.errors import OutOfStepError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import Change, Claim, Schedule, Stored, TextChange
+from stream_app.store.port import LOAD_BYTES, Change, Claim, Schedule, Stored, TextChange
 from stream_app.store.redis import RedisStore
 from stream_app.store.sqlite import SqliteStore
 
@@ -125,6 +125,11 @@ async def test_timers_come_due_earliest_first_and_follow_the_last_change(store):
     assert await store.due(Schedule.RETRIES, at + 9, 1) == [(B, at + 1)]
     await apply(store, change(B, 2), change(A, 2, retry_at_ms=at + 10))
     assert await store.due(Schedule.RETRIES, at + 9, 9) == [(C, at + 3)]
+
+
+async def test_a_load_stops_after_the_session_that_makes_it_large(store):
+    await apply(store, *(change(key, 1, text=b"x" * (LOAD_BYTES // 2 + 1)) for key in (A, B, C)))
+    assert len(await store.load([A, B, C])) == 2
 
 
 async def test_deadlines_have_a_schedule_of_their_own(store):

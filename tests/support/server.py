@@ -46,7 +46,9 @@ class Server:
         self.process, self.port = self.start_replica(self.port)
         if self.worker:
             self.worker.ready()
-            wait_until(lambda: self.client("analyst").get("/v1/reviews").status_code == 200, "every partition")
+            wait_until(
+                lambda: self.client("analyst").get("/v1/reviews").status_code == 200, "every partition"
+            )
 
     def start_replica(self, port=0):
         log_file = self.folder / f"server-{len(self.processes)}.log"

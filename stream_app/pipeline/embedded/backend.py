@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import NoReturn
 
 from stream_app.model.events import SessionKey
-from stream_app.model.settings import Settings
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.embedded.engine import Engine, Mode, open_engine
 from stream_app.pipeline.hub import Hub, Listeners
@@ -27,14 +27,17 @@ class EmbeddedBackend:
     async def publish(self, key: SessionKey, value: bytes) -> None:
         await self._engine.submit(value)
 
+    async def catch_up(self) -> None:
+        await self._engine.catch_up()
+
     async def check_ready(self) -> None:
         await self._engine.store.bookmark()
 
 
 @asynccontextmanager
-async def open_embedded_hub(settings: Settings, context: Context) -> AsyncIterator[Hub]:
+async def open_embedded_hub(folder: Path, mode: Mode, context: Context) -> AsyncIterator[Hub]:
     listeners, crew = Listeners(), Crew()
-    async with open_engine(settings.data_dir, Mode.LIVE, settings, context, listeners.hear) as engine:
+    async with open_engine(folder, mode, context.settings, context, listeners.hear) as engine:
         crew.start(_keep_erasing_expired_text(engine))
         try:
             yield Hub(EmbeddedBackend(engine), listeners)

@@ -56,8 +56,9 @@ class Engine:
         )
         self._inbox = resources.enter_context(closing(Inbox(folder / _INBOX_FILE))) if live else None
         self._numbers = itertools.count(1)
+        self._unfinished: set[int] = set()
         self._keyring = context.keyring
-        self._room = Room(settings)
+        self._room = Room.for_inputs(settings)
         self.partition = Partition(log, self.store, context, runs_timers=live)
         for accepted in self._inbox.take_unfinished() if self._inbox else ():
             self._start(accepted)
@@ -76,6 +77,12 @@ class Engine:
 
     async def drain(self) -> None:
         await self._room.is_empty.wait()
+
+    async def catch_up(self) -> None:
+        """Unlike `drain`, it does not wait for inputs that come later."""
+        earlier = set(self._unfinished)
+        while not earlier.isdisjoint(self._unfinished):
+            await asyncio.sleep(0.02)
 
     async def erase_expired_text(self) -> None:
         """Nobody can ask for it once the store has forgotten its session. The audit shows an erasure."""
@@ -105,12 +112,14 @@ class Engine:
         def done(entry: Entry | None) -> None:
             if self._inbox:
                 self._inbox.finish(number)
+            self._unfinished.remove(number)
             self._room.leave(len(value))
             if on_done:
                 on_done(entry)
 
         parsed = admit(value, log_key, self._keyring)
         item = Input(parsed, value, f"0-{number}-{sent_at_ms}", sent_at_ms, from_file, done)
+        self._unfinished.add(number)
         self._room.enter(len(value))
         self.partition.submit(item)
         return item

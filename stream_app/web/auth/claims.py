@@ -105,7 +105,7 @@ def _name(claims: dict[str, Any], path: str) -> str:
 def _names(claims: dict[str, Any], path: str) -> frozenset[str]:
     """A string is one name. Splitting it would make an admin of the group `not admin`."""
     value = _required(claims, path)
-    items = value if isinstance(value, list) else [value]
+    items: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
         raise AuthError(f"The token's {path} claim must be a string or a list of strings.")
     return frozenset(items)
