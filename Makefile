@@ -21,7 +21,7 @@ demo: $(PLAIN) ## Score the bundled example sessions
 	$(BIN)/turnwatch demo
 
 test: $(DEV) ## Run the tests, on real Kafka and Redis
-	$(BIN)/pytest -n $(TEST_WORKERS) $(ARGS)
+	$(BIN)/pytest -n $(TEST_WORKERS) --dist worksteal $(ARGS)
 
 lint: $(DEV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -6,13 +6,12 @@ import random
 import statistics
 import time
 
-import aiohttp
 import orjson
 import psutil
 import uvloop
 
 from benchmarks.bench import Bench
-from benchmarks.scripted_judge import JudgeProcess
+from benchmarks.scripted_judge import CONTENT_LENGTH, JudgeProcess
 from benchmarks.traffic import conversations
 from tests.support.server import Server, bearer
 
@@ -47,29 +46,35 @@ def latency(bench: Bench, scale: float) -> list[str]:
 
 
 async def _drive(port: int, events: list[dict[str, str]]) -> list[float]:
-    """Arrivals do not wait for answers, except that a session's turn follows its last."""
-    chance, headers = random.Random(1), bearer("bench", "gateway")
-    newest: dict[str, asyncio.Task[float]] = {}
+    """Arrivals do not wait for answers, except that a session's turn follows its last.
 
-    async def post(event: dict[str, str], earlier: asyncio.Task[float] | None) -> float:
+    It speaks HTTP by hand, since a client library would take a tenth of the cores that the gate is using.
+    """
+    chance, token = random.Random(1), bearer("bench", "gateway")["Authorization"]
+    head = f"POST /v1/events HTTP/1.1\r\nHost: bench\r\nAuthorization: {token}\r\nContent-Length: ".encode()
+    newest: dict[str, asyncio.Task[float]] = {}
+    idle = [await asyncio.open_connection("127.0.0.1", port) for _ in range(_TURNS_PER_S // 2)]
+
+    async def post(body: bytes, earlier: asyncio.Task[float] | None) -> float:
         if earlier:
             await earlier
         began_s = time.perf_counter()
-        async with http.post("/v1/events", data=orjson.dumps(event)) as response:
-            assert (response.status, (await response.json())["action"]) == (200, "continue")
+        reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+        writer.write(b"%b%d\r\n\r\n%b" % (head, len(body), body))
+        reply = await reader.readexactly(int(CONTENT_LENGTH.search(await reader.readuntil(b"\r\n\r\n"))[1]))
+        assert b'"action":"continue"' in reply, reply
+        idle.append((reader, writer))
         return 1000 * (time.perf_counter() - began_s - _JUDGE_DELAY_S)
 
     gc.disable()  # its pauses would count against the gate
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(
-        f"http://127.0.0.1:{port}", headers=headers, connector=connector
-    ) as http:
-        tasks, due_s = [], time.perf_counter()
-        for event in events:
-            due_s += chance.expovariate(_TURNS_PER_S)
-            await asyncio.sleep(due_s - time.perf_counter())
-            tasks.append(asyncio.create_task(post(event, newest.get(event["session_id"]))))
-            newest[event["session_id"]] = tasks[-1]
-        added_ms = await asyncio.gather(*tasks)
+    tasks, due_s = [], time.perf_counter()
+    for event in events:
+        due_s += chance.expovariate(_TURNS_PER_S)
+        await asyncio.sleep(due_s - time.perf_counter())
+        tasks.append(asyncio.create_task(post(orjson.dumps(event), newest.get(event["session_id"]))))
+        newest[event["session_id"]] = tasks[-1]
+    added_ms = await asyncio.gather(*tasks)
     gc.enable()
+    for _, writer in idle:
+        writer.close()
     return added_ms

@@ -15,7 +15,7 @@ import uvloop
 
 from tests.support.scripted_judge import MODEL, verdict
 
-_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+CONTENT_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _TAG = re.compile(rb"@t(\d+)@")
 _PREVIOUS_SCORE = re.compile(rb'cumulative_risk_score\\": ?([\d.]+)')
 _SERVER_ERROR = b"HTTP/1.1 500 Scripted\r\ncontent-type: application/json\r\ncontent-length: 2\r\n\r\n{}"
@@ -48,7 +48,7 @@ def _serve(listener: socket.socket, delay_s: float, calls, stale, failing) -> No
         def data_received(self, data: bytes) -> None:
             self._received += data
             head, complete, body = self._received.partition(b"\r\n\r\n")
-            if not complete or len(body) < int(_LENGTH.search(head)[1]):
+            if not complete or len(body) < int(CONTENT_LENGTH.search(head)[1]):
                 return
             self._received = b""
             calls.value += 1

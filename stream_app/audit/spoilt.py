@@ -14,6 +14,7 @@ from stream_app.audit.recorded import Invalid
 from stream_app.model.events import SessionKey
 
 SEAL = re.compile(rb'"key_id": ?"\w*", ?"mac": ?"([0-9a-f]{64})"')
+_RECORD_END = re.compile(SEAL.pattern + rb"\s*\}")
 
 
 class Spoilt:
@@ -70,7 +71,7 @@ class Spoilt:
 
 def is_cut_short(data: bytes) -> bool:
     """Whether a line is only the start of a record."""
-    return data.startswith(b"{") and not SEAL.search(data) and _json(data) is None
+    return data.startswith(b"{") and not _RECORD_END.search(data) and _json(data) is None
 
 
 def _claim(data: bytes) -> tuple[SessionKey | None, int] | None:

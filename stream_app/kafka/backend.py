@@ -1,13 +1,13 @@
 """A server's backend on Kafka and Redis. It keeps no state, so any number of servers can run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NoReturn
 
 import structlog
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError
+from redis.asyncio import Redis
 
 from stream_app.kafka.catching_up import catch_up
 from stream_app.kafka.connection import Cluster
@@ -19,24 +19,19 @@ from stream_app.model.outbound import Topic
 from stream_app.pipeline.hub import Hub, Listeners
 from stream_app.pipeline.tasks import Crew
 from stream_app.store.port import Store
-from stream_app.store.redis import RedisStore, connect_redis
+from stream_app.store.redis import RedisStore, connect_redis, follow_announcements
 
 logger = structlog.get_logger()
 
 _READY_TIMEOUT_S = 3
+_RESUBSCRIBE_AFTER_S = 0.2
 
 
 class KafkaBackend:
-    def __init__(
-        self,
-        cluster: Cluster,
-        layout: Layout,
-        publisher: Publisher,
-        actions: AIOKafkaConsumer,
-        stores: Sequence[Store],
-    ) -> None:
-        self._cluster, self._layout, self._publisher, self._actions = cluster, layout, publisher, actions
-        self.stores = stores
+    def __init__(self, cluster: Cluster, layout: Layout, publisher: Publisher, redis: Redis) -> None:
+        self._cluster, self._layout, self._publisher, self._redis = cluster, layout, publisher, redis
+        self._subscribed = asyncio.Event()
+        self.stores = [RedisStore(redis, cluster.settings.prefix, number) for number in range(layout.homes)]
 
     def store_of(self, key: SessionKey) -> Store:
         return self.stores[self._layout.home(key.session_id)]
@@ -50,38 +45,33 @@ class KafkaBackend:
 
     async def check_ready(self) -> None:
         await self.stores[0].bookmark()
-        with self._cluster.translated_errors():
+        try:
+            async with asyncio.timeout(_READY_TIMEOUT_S), self._cluster.admin():
+                await self._subscribed.wait()
+        except TimeoutError:
+            channel = f"{self._cluster.settings.prefix}:actions"
+            raise OutageError(f"Kafka does not answer, or Redis refuses the channel {channel}.") from None
+
+    async def keep_listening(self, listeners: Listeners) -> NoReturn:
+        prefix = self._cluster.settings.prefix
+        while True:
+            began_s = time.monotonic()
             try:
-                async with asyncio.timeout(_READY_TIMEOUT_S):
-                    await self._actions.topics()
-            except TimeoutError:
-                raise OutageError("Kafka does not answer.") from None
+                await follow_announcements(self._redis, prefix, listeners.hear, self._subscribed)
+            except OutageError as error:
+                if time.monotonic() - began_s > 1:  # not for each failure to connect again
+                    logger.warning("announcements_interrupted", cause=str(error))
+            await asyncio.sleep(_RESUBSCRIBE_AFTER_S)
 
 
 @asynccontextmanager
 async def open_kafka_hub(cluster: Cluster) -> AsyncIterator[Hub]:
     async with AsyncExitStack() as resources:
         redis = await resources.enter_async_context(await connect_redis(cluster.settings))
-        layout = await prepare_topics(cluster)
         publisher, listeners, crew = Publisher(cluster), Listeners(), Crew()
         resources.push_async_callback(publisher.close)
-        actions = await resources.enter_async_context(cluster.reader())
-        actions.assign(
-            [TopicPartition(cluster.name(Topic.ACTIONS), n) for n in range(layout.counts[Topic.ACTIONS])]
-        )
-        await actions.seek_to_end()
         resources.push_async_callback(crew.end)
-        crew.start(_follow(actions, listeners))
-        stores = [RedisStore(redis, cluster.settings.prefix, number) for number in range(layout.homes)]
-        yield Hub(KafkaBackend(cluster, layout, publisher, actions, stores), listeners)
-
-
-async def _follow(actions: AIOKafkaConsumer, listeners: Listeners) -> NoReturn:
-    while True:
-        try:
-            for records in (await actions.getmany(timeout_ms=1000)).values():
-                for record in records:
-                    listeners.hear(record.key, record.value)
-        except KafkaError as error:
-            logger.warning("actions_not_read", error=type(error).__name__)
-            await asyncio.sleep(1)
+        backend = KafkaBackend(cluster, await prepare_topics(cluster), publisher, redis)
+        crew.start(backend.keep_listening(listeners))
+        await backend.check_ready()
+        yield Hub(backend, listeners)

@@ -96,7 +96,7 @@ class Evidence:
     turns: tuple[Turn, ...]
     remarks: Remarks | None
     exchanges: tuple[Exchange, ...]
-    case: Case | None = None
+    case: Case | None
 
     @property
     def key(self) -> SessionKey:

@@ -290,7 +290,9 @@ def _examples() -> dict[Topic, list[Any]]:
             Takeover(SCHEMA_VERSION, "takeover", f"{'0' * 32}-takeover", None, None, at_ms),
         ],
         Topic.EVIDENCE: [
-            Evidence(**head("evidence"), salt="0" * 32, turns=turns, remarks=remarks, exchanges=()),
+            Evidence(
+                **head("evidence"), salt="0" * 32, turns=turns, remarks=remarks, exchanges=(), case=None
+            ),
             ErasedEvidence(erased=True, **head("evidence")),
         ],
         Topic.DEAD_LETTERS: [dead_letter],

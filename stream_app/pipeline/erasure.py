@@ -49,7 +49,7 @@ async def erase_text(
         if outcome.caught_up and await hub.state(key) is None:
             return outcome.unknown
         value = control_record(EventKind.ERASE, key, event_id, keyring).value
-        heard = await hub.decide(key, EventKind.ERASE, event_id, value, wait_s if outcome.caught_up else 0)
+        heard = await hub.decide(key, event_id, value, wait_s if outcome.caught_up else 0)
         return outcome.erased if heard else outcome.queued
 
     names = sorted(wanted)

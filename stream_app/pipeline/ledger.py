@@ -78,9 +78,12 @@ class Ledger:
         await self._deliver(entries, clear_pending=True)
 
     async def _deliver(self, entries: list[Entry], *, clear_pending: bool) -> None:
-        await self._log.append([record for entry in entries for record in _outputs(entry)])
-        now = now_ms()
-        changes = [self._context.retention.change(entry, now) for entry in entries]
+        outputs = [_outputs(entry) for entry in entries]
+        await self._log.append([record for records in outputs for record in records])
+        now, change = now_ms(), self._context.retention.change
+        changes = [
+            change(entry, now, action.value) for entry, (action, *_) in zip(entries, outputs, strict=True)
+        ]
         await self._store.apply(changes, clear_pending=clear_pending)
 
     def seq_floor(self) -> int:

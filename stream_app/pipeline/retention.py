@@ -33,7 +33,7 @@ class Retention:
             return None
         return state.updated_at_ms + self.text_ms - now_ms
 
-    def change(self, entry: Entry, now_ms: int) -> Change:
+    def change(self, entry: Entry, now_ms: int, announcement: bytes = b"") -> Change:
         record, decision = entry.record, entry.record.decision
         state, begins = decision.state, record.previous is None
         keep_ms, keep_text_ms = None, self.text_left_ms(state, now_ms)
@@ -54,4 +54,5 @@ class Retention:
             deadline_ms=state.next_deadline_ms,
             review_rank=min((review.rank for review in state.reviews if review.is_open), default=None),
             actor_id=state.actor_id,
+            announcement=announcement,
         )

@@ -66,7 +66,7 @@ elseif operation == 'apply' then
   local k = 6
   for _, row in rows() do
     local name, seq, control, notes, text, drop_text, drop_notes, keep_ms, keep_text_ms, retry_at, deadline,
-      review_rank, has_actor = unpack(row)
+      review_rank, has_actor, announcement = unpack(row)
     local control_key, notes_key, text_key = KEYS[k], KEYS[k + 1], KEYS[k + 2]
     k = k + 3
     redis.call('SET', control_key, control)
@@ -80,6 +80,8 @@ elseif operation == 'apply' then
     index(timers, name, retry_at)
     index(deadlines, name, deadline)
     index(reviews, name, review_rank)
+    -- pcall, so that a worker needs no right to the channel unless servers run too.
+    if announcement ~= '' then redis.pcall('PUBLISH', ARGV[6], name .. '\n' .. announcement) end
     if has_actor then
       -- The index lasts as long as the longest-lived of the actor's sessions.
       local left_ms = redis.call('PTTL', KEYS[k])

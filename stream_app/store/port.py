@@ -1,6 +1,6 @@
 """What the pipeline needs from a store. A store holds one partition, as opaque bytes, and knows no rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,8 @@ from stream_app.model.events import SessionKey
 from stream_app.model.limits import MIB
 
 LOAD_BYTES = 8 * MIB
+
+OnAnnouncement = Callable[[bytes, bytes], None]  # gets the session's encoded name too
 
 
 class Schedule(StrEnum):
@@ -35,6 +37,7 @@ class Change(NamedTuple):
     deadline_ms: int | None = None
     review_rank: int | None = None  # of its most pressing open review
     actor_id: str | None = None
+    announcement: bytes = b""  # for servers that wait on the session. It is not stored, and can be missed
 
 
 class TextChange(NamedTuple):

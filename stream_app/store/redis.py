@@ -1,11 +1,12 @@
 """The production store. state/README.md gives the key layout."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from importlib import resources
-from typing import Any
+from typing import Any, NoReturn
 
 import orjson
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -18,6 +19,7 @@ from stream_app.store.port import (
     LOAD_BYTES,
     Change,
     Claim,
+    OnAnnouncement,
     Schedule,
     Stored,
     TextChange,
@@ -27,6 +29,7 @@ from stream_app.store.port import (
 
 _SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
 _TIMEOUT_S = 10
+_PING_AFTER_S = 3
 
 
 @asynccontextmanager
@@ -81,6 +84,35 @@ async def refuse_eviction(client: Redis) -> None:
         )
 
 
+def _channel(prefix: str) -> bytes:
+    return f"{prefix}:actions".encode()
+
+
+async def follow_announcements(
+    client: Redis, prefix: str, on_announcement: OnAnnouncement, subscribed: asyncio.Event
+) -> NoReturn:
+    """Raises OutageError when the connection is lost. Announcements are missed until the next call."""
+    try:
+        async with client.pubsub() as channel:
+            async with _translated_errors():
+                await channel.subscribe(_channel(prefix))
+            heard_at = time.monotonic()
+            while True:
+                if message := await channel.get_message(timeout=_PING_AFTER_S):
+                    heard_at = time.monotonic()
+                    subscribed.set()
+                    if message["type"] == "message":
+                        on_announcement(*message["data"].partition(b"\n")[::2])
+                elif time.monotonic() - heard_at > _TIMEOUT_S:
+                    raise OutageError("Redis (TURNWATCH_REDIS_URL) has stopped answering.")
+                else:
+                    await channel.ping()
+    except (RedisError, OSError) as error:
+        raise OutageError(f"Redis (TURNWATCH_REDIS_URL) failed: {error}") from None
+    finally:
+        subscribed.clear()
+
+
 class RedisStore:
     def __init__(self, client: Redis, prefix: str, partition: int) -> None:
         self._client = client
@@ -89,6 +121,7 @@ class RedisStore:
         self._shared_keys = [
             self._stem + name for name in (b"meta", b"pending", b"timers", b"deadlines", b"reviews")
         ]
+        self._channel = _channel(prefix)
         self._owner = ""
         self._writes = 0
 
@@ -130,9 +163,12 @@ class RedisStore:
                     _digits(change.deadline_ms),
                     _digits(change.review_rank),
                     bool(change.actor_id),
+                    change.announcement.decode(),
                 )
             )
-        self._writes = await self._run("apply", orjson.dumps(rows), int(clear_pending), keys=keys)
+        self._writes = await self._run(
+            "apply", orjson.dumps(rows), int(clear_pending), self._channel, keys=keys
+        )
 
     async def restore_text(self, changes: Sequence[TextChange]) -> None:
         keys = [self._session_keys(encode_name(*change.key))[2] for change in changes]

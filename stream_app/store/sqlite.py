@@ -13,6 +13,7 @@ from stream_app.store.port import (
     LOAD_BYTES,
     Change,
     Claim,
+    OnAnnouncement,
     Schedule,
     Stored,
     TextChange,
@@ -59,9 +60,9 @@ _SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
 
 
 class SqliteStore:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, on_announcement: OnAnnouncement | None = None) -> None:
         """With no path, the data lives in a temporary file that goes when the store is closed."""
-        self._path, self._owner = path, ""
+        self._path, self._owner, self._on_announcement = path, "", on_announcement
         try:
             self._db = sqlite3.connect(path or "")
             self._db.executescript(_SCHEMA)
@@ -100,6 +101,9 @@ class SqliteStore:
         if any(change.drop_text and not change.drop_notes for change in changes):
             # Erased text would otherwise stay in the write-ahead log.
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        for change in changes:
+            if self._on_announcement and change.announcement:
+                self._on_announcement(encode_name(*change.key), change.announcement)
 
     async def restore_text(self, changes: Sequence[TextChange]) -> None:
         with self._transaction() as db:

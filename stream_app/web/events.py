@@ -80,7 +80,7 @@ async def decide_event(
         with suppress(OutageError):  # the log can still take it
             if await service.hub.was_decided(key, event.kind, input_id):
                 return input_id, await _standing_for_repeat(service, event, input_id)
-    heard = await service.hub.decide(key, event.kind, input_id, value, wait_s)
+    heard = await service.hub.decide(key, input_id, value, wait_s)
     if heard and (subject := event.tool_call or event.draft):
         ruled_on = (heard.action["ruling"] or {}).get("fingerprint")
         if may_be_a_repeat and ruled_on != fingerprint(service.keyring, key, subject):

@@ -39,7 +39,6 @@ from stream_app.web.service import (
 router = APIRouter()
 
 _LOOK_AGAIN_S = 5  # in case this server misses the action
-_STORE_LAG_S = 0.02
 _REFUSALS = {
     Refusal.CLOSED: "The review is already closed.",
     Refusal.WRONG_DECISION: "That decision is for another kind of review.",
@@ -109,15 +108,11 @@ async def get_review(request: Request, caller: Anyone, review_id: str, wait: Wai
     if wait and review.is_open:
         with service.hub.listeners.to(key) as inbox, suppress(TimeoutError):
             async with asyncio.timeout(wait):
-                pause_s: float = _LOOK_AGAIN_S
                 while (review := (await _find(service, caller, review_id))[1]).is_open:
-                    try:
-                        async with asyncio.timeout(pause_s):
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_LOOK_AGAIN_S):
                             if await inbox.get() is None:
                                 break
-                        pause_s = _STORE_LAG_S
-                    except TimeoutError:
-                        pause_s = min(4 * pause_s, _LOOK_AGAIN_S)
     return await _view(service, caller, key, review)
 
 
@@ -153,7 +148,7 @@ async def decide_review(
     )
     if len(command.value) > limits.REVIEW_COMMAND_BYTES:
         raise RequestError(413, "too_large", "arguments or answer: larger than 1 MiB")
-    heard = await service.hub.decide(key, EventKind.REVIEW, event_id, command.value, wait)
+    heard = await service.hub.decide(key, event_id, command.value, wait)
     if heard is None:
         return undecided(event_id)
     if refusal := heard.action["refusal"]:

@@ -27,6 +27,9 @@ class FixedJudge:
     async def assess(self, question):
         return self._answer
 
+    def is_accepting(self):
+        return True
+
 
 REFUSING = FixedJudge(Outcome(Status.INVALID, cause=Cause.REFUSAL))
 SILENT = FixedJudge(Outcome(Status.NOT_ASKED))

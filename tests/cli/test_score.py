@@ -40,9 +40,10 @@ def test_the_report_lists_flagged_sessions_worst_first_with_scores_and_evidence(
         "turn 0   A slip, risk=0.5",
         "acme/warned  warn",
         "scores   0.02 frozen",
-        "12 sessions, 23 turns, judged by scripted-judge.",
-        "Final actions: 3 continue, 2 warn, 3 restrict_tools, 3 human_review, 1 terminate.",
+        "13 sessions, 25 turns, judged by scripted-judge.",
+        "Final actions: 4 continue, 2 warn, 3 restrict_tools, 3 human_review, 1 terminate.",
         "The judge gave no verdict on 3 turns: 2 server_error, 1 bad_reply.",
+        "Rulings on tool calls and answers: 1 review, 1 escalate, 1 block, 1 flag_for_review.",
         "2 bad inputs could not be scored.",
     ):
         assert expected in report

@@ -60,7 +60,12 @@ def test_erasure_leaves_no_byte_of_the_text_and_restrictions_stay(filled, whom):
 
 
 def test_a_name_that_matches_nothing_is_reported_and_erases_nothing(filled):
-    assert erase(filled, "a", "--tenant", "acme", expect=1) == {"erased": [], "unknown": ["a"], "queued": []}
+    assert erase(filled, "a", "--tenant", "acme", expect=1) == {
+        "erased": [],
+        "unknown": ["a"],
+        "queued": [],
+        "caught_up": True,
+    }
     assert erase(filled, "--actor", "nobody", expect=1)["erased"] == []
     assert "evidence.jsonl" in files_holding(filled, PRIVATE)
 

@@ -114,7 +114,7 @@ async def test_the_redis_sample_carries_on(sample, folder, judge, monkeypatch, r
         assert len(await store.open_reviews()) == 5
         assert await store.sessions_of("acme", "bob") == [SessionKey("acme", "warned")] * (days_later < 30)
         store.close = lambda: None
-        monkeypatch.setattr(engine, "SqliteStore", lambda path: store)
+        monkeypatch.setattr(engine, "SqliteStore", lambda *arguments: store)
         await carry_on(folder, judge, days_later)
 
 

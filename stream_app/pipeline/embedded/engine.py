@@ -6,24 +6,36 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, closing
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from stream_app.audit.codec import Entry
 from stream_app.model.clock import now_ms
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.events import EventKind
 from stream_app.model.settings import Settings
+from stream_app.pipeline.batcher import Batcher
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.embedded.expiry import expired_among, sessions_with_text
 from stream_app.pipeline.embedded.inbox import Accepted, Inbox
-from stream_app.pipeline.embedded.jsonl_log import JsonlLog, OnAction
+from stream_app.pipeline.embedded.jsonl_log import JsonlLog
 from stream_app.pipeline.inputs import Input, admit, control_record
 from stream_app.pipeline.partition import Partition
 from stream_app.pipeline.room import Room
-from stream_app.store.port import Store
+from stream_app.store.port import OnAnnouncement, Store
 from stream_app.store.sqlite import SqliteStore
 
 STORE_FILE = "store.sqlite"
 _INBOX_FILE = "inbox.sqlite"
+_FORGET_AFTER_S = 0.2
+
+_OnDone = Callable[[Entry | None], object]
+
+
+class _Submitted(NamedTuple):
+    value: bytes
+    log_key: bytes | None = None
+    on_done: _OnDone | None = None
+    from_file: bool = False
 
 
 class Mode(Enum):
@@ -40,40 +52,44 @@ class Engine:
         settings: Settings,
         context: Context,
         resources: ExitStack,
-        on_action: OnAction | None = None,
+        on_action: OnAnnouncement | None = None,
     ) -> None:
         live = mode is Mode.LIVE
         if mode is Mode.FRESH_RUN and (folder / STORE_FILE).exists():
             raise TurnwatchError(f"{folder} holds a live engine's data. Choose another folder.")
-        self._log = log = JsonlLog(
-            folder, self._accept, durable=live, afresh=mode is Mode.FRESH_RUN, on_action=on_action
-        )
+        self._log = log = JsonlLog(folder, self._accept_timer, durable=live, afresh=mode is Mode.FRESH_RUN)
         resources.callback(log.close)
         for name in (STORE_FILE, _INBOX_FILE) if live else ():
             (folder / name).touch(mode=0o600)
         self.store: Store = resources.enter_context(
-            closing(SqliteStore(folder / STORE_FILE if live else None))
+            closing(SqliteStore(folder / STORE_FILE if live else None, on_action))
         )
         self._inbox = resources.enter_context(closing(Inbox(folder / _INBOX_FILE))) if live else None
+        self.inbox_writes = Batcher(self._write_inbox)
+        self._finished: list[int] = []  # and still in the inbox
         self._numbers = itertools.count(1)
         self._unfinished: set[int] = set()
         self._keyring = context.keyring
         self._room = Room.for_inputs(settings)
         self.partition = Partition(log, self.store, context, runs_timers=live)
         for accepted in self._inbox.take_unfinished() if self._inbox else ():
-            self._start(accepted)
+            self._start(accepted, _Submitted(accepted.value))
 
     async def submit(
         self,
         value: bytes,
         log_key: bytes | None = None,
-        on_done: Callable[[Entry | None], object] | None = None,
+        on_done: _OnDone | None = None,
         *,
         from_file: bool = False,
-    ) -> Input:
+    ) -> None:
         """Waits for room. Once this returns, a live engine will decide the input even if it is killed."""
         await self._room.has_space.wait()
-        return self._start(self._store_input(value), log_key, on_done, from_file=from_file)
+        submitted = _Submitted(value, log_key, on_done, from_file)
+        if self._inbox:
+            await self.inbox_writes.submit(submitted, len(value))
+        else:
+            self._start(Accepted(next(self._numbers), value, now_ms()), submitted)
 
     async def drain(self) -> None:
         await self._room.is_empty.wait()
@@ -91,27 +107,28 @@ class Engine:
             for key in await expired_among(expired, self.store):
                 await self.submit(control_record(EventKind.ERASE, key, "expired", self._keyring).value)
 
-    def _accept(self, value: bytes) -> None:
-        self._start(self._store_input(value))
+    def _accept_timer(self, value: bytes) -> None:
+        self.inbox_writes.submit(_Submitted(value))
 
-    def _store_input(self, value: bytes) -> Accepted:
-        if self._inbox:
-            return self._inbox.accept(value, now_ms())
-        return Accepted(next(self._numbers), value, now_ms())
+    async def _write_inbox(self, writes: list[_Submitted | None]) -> list[None]:
+        new, finished, self._finished = [each for each in writes if each], self._finished, []
+        if self._inbox and (new or finished):
+            accepted = await asyncio.to_thread(
+                self._inbox.write, [each.value for each in new], finished, now_ms()
+            )
+            for pair in zip(accepted, new, strict=True):
+                self._start(*pair)
+        return [None] * len(writes)
 
-    def _start(
-        self,
-        accepted: Accepted,
-        log_key: bytes | None = None,
-        on_done: Callable[[Entry | None], object] | None = None,
-        *,
-        from_file: bool = False,
-    ) -> Input:
+    def _start(self, accepted: Accepted, submitted: _Submitted) -> None:
         number, value, sent_at_ms = accepted
+        _, log_key, on_done, from_file = submitted
 
         def done(entry: Entry | None) -> None:
             if self._inbox:
-                self._inbox.finish(number)
+                if not self._finished:  # usually the next input's write gets there first
+                    asyncio.get_running_loop().call_later(_FORGET_AFTER_S, self.inbox_writes.submit, None)
+                self._finished.append(number)
             self._unfinished.remove(number)
             self._room.leave(len(value))
             if on_done:
@@ -122,12 +139,11 @@ class Engine:
         self._unfinished.add(number)
         self._room.enter(len(value))
         self.partition.submit(item)
-        return item
 
 
 @asynccontextmanager
 async def open_engine(
-    folder: Path, mode: Mode, settings: Settings, context: Context, on_action: OnAction | None = None
+    folder: Path, mode: Mode, settings: Settings, context: Context, on_action: OnAnnouncement | None = None
 ) -> AsyncIterator[Engine]:
     """Leaving the block decides all that was submitted, and closes the audit with a checkpoint."""
     with ExitStack() as resources:
@@ -135,6 +151,7 @@ async def open_engine(
         try:
             async with asyncio.TaskGroup() as tasks:
                 serving = tasks.create_task(engine.partition.serve())
+                accepting = tasks.create_task(engine.inbox_writes.run())
                 await engine.partition.opened.wait()
                 if mode is Mode.LIVE:
                     await engine.erase_expired_text()
@@ -142,5 +159,7 @@ async def open_engine(
                 await engine.drain()
                 await engine.partition.close()
                 serving.cancel()
+                await engine.inbox_writes.submit(None)
+                accepting.cancel()
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None

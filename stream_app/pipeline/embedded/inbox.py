@@ -25,7 +25,7 @@ class Accepted(NamedTuple):
 class Inbox:
     def __init__(self, path: Path) -> None:
         try:
-            self._db = sqlite3.connect(path)
+            self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.executescript(_SCHEMA)
             rows = self._db.execute("SELECT * FROM inputs ORDER BY number").fetchall()
         except sqlite3.Error as error:
@@ -40,17 +40,13 @@ class Inbox:
         left_over, self._left_over = self._left_over, []
         return left_over
 
-    def accept(self, value: bytes, sent_at_ms: int) -> Accepted:
-        """Returns once the input is on disk."""
-        number = self._write("INSERT INTO inputs VALUES (NULL, ?, ?)", value, sent_at_ms)
-        return Accepted(number, value, sent_at_ms)
-
-    def finish(self, number: int) -> None:
-        self._write("DELETE FROM inputs WHERE number = ?", number)
-
-    def _write(self, statement: str, *values: object) -> int:
+    def write(self, values: list[bytes], finished: list[int], sent_at_ms: int) -> list[Accepted]:
+        """Adds inputs and removes finished ones, in one transaction. Returns once it is on disk."""
+        insert = "INSERT INTO inputs VALUES (NULL, ?, ?)"
         try:
-            with self._db:
-                return self._db.execute(statement, values).lastrowid or 0
+            with self._db as db:
+                db.executemany("DELETE FROM inputs WHERE number = ?", [(number,) for number in finished])
+                numbers = [db.execute(insert, (value, sent_at_ms)).lastrowid or 0 for value in values]
         except sqlite3.Error as error:
             raise OutageError(f"SQLite failed: {error}.") from error
+        return [Accepted(number, value, sent_at_ms) for number, value in zip(numbers, values, strict=True)]

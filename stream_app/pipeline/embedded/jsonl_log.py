@@ -1,8 +1,9 @@
 """The embedded log: one JSONL file for each output topic. An offset is a byte's place in its file."""
 
+import asyncio
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,8 +19,6 @@ from stream_app.pipeline.log import Erasure, Record
 
 OUTPUT_TOPICS = tuple(topic for topic in Topic if topic is not Topic.TURNS)
 LOCK_FILE = ".lock"
-
-OnAction = Callable[[bytes, bytes], None]  # gets the session id and the action
 
 
 def topic_file(folder: Path, topic: Topic) -> Path:
@@ -37,11 +36,9 @@ class JsonlLog:
         *,
         durable: bool,
         afresh: bool = False,
-        on_action: OnAction | None = None,
     ) -> None:
         """A durable log syncs each append to disk. `afresh` drops what the folder's files held."""
         self._folder, self._on_input, self._durable = folder, on_input, durable
-        self._on_action = on_action
         self._files: dict[Topic, BinaryIO] = {}
         self._ends_at_claim: dict[Topic, int] = {}
         try:
@@ -86,9 +83,7 @@ class JsonlLog:
             self._on_input(value)
         for topic, values in lines.items():
             self._write(topic, [(self.end_offset(topic), b"\n".join(values) + b"\n")])
-        for topic, key, value, _ in records:
-            if self._on_action and key and topic is Topic.ACTIONS:
-                self._on_action(key.session_id.encode(), value)
+        await self._sync(lines)
 
     async def erase(self, erasures: Sequence[Erasure]) -> None:
         """Overwrites text where it lies, so that no copy is left behind and no offset moves."""
@@ -107,6 +102,7 @@ class JsonlLog:
                     ]
                     if stubs:
                         self._write(topic, stubs)
+        await self._sync(_WITHOUT_TEXT)
 
     def _runs(self, topic: Topic, offset: int, end: int) -> Iterator[list[tuple[int, bytes]]]:
         with topic_file(self._folder, topic).open("rb") as file:
@@ -126,8 +122,13 @@ class JsonlLog:
                 file.seek(offset)
                 file.write(data)
             file.flush()
-            if self._durable:
-                os.fsync(file.fileno())
+
+    async def _sync(self, topics: Collection[Topic]) -> None:
+        """On a thread, so that other sessions go on, and the next batch gathers."""
+        if self._durable and topics:
+            descriptors = [self._files[topic].fileno() for topic in topics]
+            with self._disk_errors():
+                await asyncio.to_thread(list, map(os.fsync, descriptors))
 
     @contextmanager
     def _disk_errors(self) -> Iterator[None]:
