@@ -64,7 +64,10 @@ def seal_entry(
 
 def fingerprint(keyring: Keyring, key: SessionKey, subject: ToolCall | Draft) -> str:
     """Keyed, because a plain hash of `{"eur": 900}` is guessed at once, even after erasure."""
-    content = (subject.tool, subject.arguments) if isinstance(subject, ToolCall) else subject
+    if isinstance(subject, ToolCall):
+        content = [subject.tool, subject.arguments]
+    else:
+        content = [subject.query, subject.answer, subject.context]
     return keyring.seal({"session": (*key,), "subject": content}, Purpose.EVIDENCE).mac[:32]
 
 

@@ -41,5 +41,6 @@ def serve(host: str, port: int, policy_file: Path | None) -> None:
             url = f"http://{address}:{listener.getsockname()[1]}"
             logger.info("server_listening", url=url, engine="kafka" if cluster else "embedded")
             await run_server(Service(hub, context.policy, keyring, authenticator, Metrics()), listener, stop)
+            logger.info("server_draining")
 
     run(work(), settings, as_service=True)

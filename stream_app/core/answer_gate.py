@@ -16,7 +16,8 @@ _ROUTINE_LEVELS = ("low", "medium")
 
 
 def needs_check(state: SessionState, draft: DraftFacts) -> bool:
-    return not state.hold and draft.has_answer and draft.has_context
+    settled = state.hold or draft.denial or state.review_of(draft.fingerprint)
+    return not settled and draft.has_answer and draft.has_context
 
 
 def rule_on_draft(
@@ -25,9 +26,13 @@ def rule_on_draft(
     """`state` already reflects the verdict that read this draft."""
     gate, level = docket.policy.answer_gate, (draft.risk_level or "").strip().lower()
     threshold = gate.thresholds.get(level, max(gate.thresholds.values()))
+    # Or a sender could ask again until the model happened to be more confident.
+    if not state.hold and (waiting := state.review_of(draft.fingerprint)):
+        return Ruling(Ruled.ESCALATE, waiting.reasons, review_id=review_id(facts.key, waiting.seq))
+    if draft.denial:
+        return Ruling(Ruled.ESCALATE, (draft.denial.reason,))
     ruling = replace(
         _rule(state, facts, draft, check, threshold),
-        fingerprint=draft.fingerprint,
         threshold_applied=threshold,
         confidence=check.confidence,
     )
@@ -43,6 +48,7 @@ def rule_on_draft(
         tuple(reason for reason in ruling.reasons if isinstance(reason, Reason)),
         score=check.confidence,
         threshold=threshold,
+        fingerprint=draft.fingerprint,
     )
     return replace(ruling, review_id=review_id(facts.key, review.seq))
 

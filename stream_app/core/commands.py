@@ -23,11 +23,11 @@ _RESCORED = (Reason.TOOL_SCORE, Reason.CRITICAL_FACTOR, Reason.REPETITION, Reaso
 def refusal(state: SessionState, review: Review | None, facts: CommandFacts) -> Refusal | None:
     command = facts.command
     verb, reviewer = command.verb, command.reviewer
-    if review is None or (verb in (Verb.CLAIM, Verb.UNCLAIM) and not review.is_open):
+    if review is None:
         return Refusal.CLOSED
     if verb not in VERBS[review.kind]:
         return Refusal.WRONG_DECISION
-    if review.is_usable and verb is not Verb.REJECT:
+    if verb not in review.verbs:
         return Refusal.CLOSED
     claim = review.claim
     if claim and claim.reviewer != reviewer and command.at_ms < claim.until_ms:
@@ -37,7 +37,7 @@ def refusal(state: SessionState, review: Review | None, facts: CommandFacts) -> 
 
     if state.actor_id and is_among(reviewer, (state.actor_id,)):
         return Refusal.OWN_SESSION
-    if review.changed_seq > _seen_seq(review, command):
+    if not review.changed_seq <= _seen_seq(review, command) <= state.seq:
         return Refusal.CHANGED
     if verb in _GRANTS and not facts.has_text:
         return Refusal.TEXT_LOST
@@ -82,8 +82,9 @@ def obey(
             hold = state.hold or Hold(Action.TERMINATE, (), docket.now_ms)
             reasons = tuple(dict.fromkeys((Reason.REVIEWER, *hold.reasons)))
             hold = replace(hold, action=Action.TERMINATE, reasons=reasons, threshold=None)
+            unread = state.unjudged_turns + state.deferred_turns
             state = replace(
-                state, hold=hold, wait=None, unjudged_turns=0, unjudged_user_turns=0, deferred_turns=0
+                state, hold=hold, wait=None, unjudged_turns=0, unjudged_user_turns=0, deferred_turns=unread
             )
         case Verb.REJECT:
             docket.close(review, ReviewStatus.REJECTED, **decided)
@@ -115,6 +116,8 @@ def _modify(
         other.fingerprint == call.fingerprint and other.seq != review.seq for other in docket.gate_reviews
     ):
         return Refusal.DUPLICATE
+    if call.denial and call.denial.reason is not Reason.MODIFIED_BEFORE:
+        return Refusal.DENIED_BEFORE
     failed = check.status in (Status.INVALID, Status.UNAVAILABLE) and check.cause is not Cause.TOO_LONG
     if failed or facts.flooding:
         return Refusal.NOT_SCORED

@@ -76,6 +76,13 @@ def review_hold(
         )
 
 
+def note_rise_since_decision(raised: list[Signal], docket: Docket) -> None:
+    """A restriction or a termination can be lifted later, but not by someone who has not seen this."""
+    review = docket.session_review if docket.live else None
+    if review and not review.is_open and any(signal.action is not Action.WARN for signal in raised):
+        docket.live[review.seq] = replace(review, changed_seq=docket.seq)
+
+
 def _highest(scores: list[float | None]) -> float | None:
     return max((score for score in scores if score is not None), default=None)
 

@@ -8,9 +8,8 @@ from stream_app.core.answer_gate import needs_check
 from stream_app.core.commands import refusal
 from stream_app.core.history import Arrival, new_turns
 from stream_app.core.recall import Recall
-from stream_app.core.tool_gate import needs_score, review_of
+from stream_app.core.tool_gate import needs_score
 from stream_app.model import limits
-from stream_app.model.actions import Reason
 from stream_app.model.decision import CallFacts, CommandFacts, DraftFacts, Facts
 from stream_app.model.events import CONTROL_KINDS, Command, Event, EventKind, Role, Verb
 from stream_app.model.policy import Policy
@@ -60,8 +59,10 @@ def plan(
     gated = _gated(state, recall, event, policy, fingerprint)
     arrival = new_turns(transcript, state.next_index, event)
     full = _is_full(state, transcript, event, arrival.turns)
-    # A call that comes back for its approval is already in the transcript.
-    comes_back = event.tool_call and review_of(state, gated.facts["call"])
+    # What comes back to its review is already in the transcript, unless a reviewer rewrote it.
+    subject = gated.facts.get("call" if event.tool_call else "draft")
+    review = state.review_of(subject.fingerprint) if subject else None
+    comes_back = review and not (review.modified and review.is_usable)
     turns, next_index = Arrival((), state.next_index) if full or comes_back else arrival
     opening = bool(turns) and state.turn_count == 0 and turns[0].index == 0 and turns[0].role is Role.SYSTEM
     still_stored = min(state.unjudged_turns, len(transcript.turns))
@@ -77,6 +78,7 @@ def plan(
         new_user_turns=sum(turn.role is Role.USER for turn in turns),
         actor_id=event.actor_id,
         call_id=event.call_id,
+        request_id=event.request_id,
         outside=event.outside,
         flooding=flooding,
         session_full=full,
@@ -111,9 +113,8 @@ def _gated(
         proposed = _call_facts(call, recall, fingerprint)
         return _Gated({"call": proposed}, Case(call), call if needs_score(state, proposed, policy) else None)
     if draft := event.draft:
-        drafted = DraftFacts(
-            fingerprint(draft), draft.risk_level, bool(draft.answer.strip()), bool(draft.context.strip())
-        )
+        digest, filled = fingerprint(draft), (bool(draft.answer.strip()), bool(draft.context.strip()))
+        drafted = DraftFacts(digest, draft.risk_level, *filled, recall.denial(digest))
         return _Gated({"draft": drafted}, Case(draft=draft), draft if needs_check(state, drafted) else None)
     if event.command:
         return _commanded(state, recall, event, event.command, fingerprint)
@@ -125,7 +126,8 @@ def _gated(
 def _call_facts(call: ToolCall, recall: Recall, fingerprint: Fingerprinter) -> CallFacts:
     digest = fingerprint(call)
     known = call.user_roles, call.data_classes, call.correlation_id
-    return CallFacts(call.tool, digest, *known, recall.runs(digest), recall.denial(digest))
+    scope = fingerprint(ToolCall(call.resources, "\n".join(sorted(call.data_classes))))
+    return CallFacts(call.tool, digest, *known, recall.runs(digest), recall.denial(digest), scope)
 
 
 def _commanded(
@@ -154,7 +156,7 @@ def _is_full(state: SessionState, transcript: Transcript, event: Event, turns: t
         return False
     return (
         # Still so after an erasure, or a redelivery would bring back text that was refused before it.
-        (state.hold is not None and Reason.SESSION_FULL in state.hold.reasons)
+        state.is_full
         or state.seq - state.first_seq + 1 >= limits.SESSION_INPUTS
         or len(transcript.turns) + len(turns) > limits.SESSION_TURNS
         or transcript.chars + sum(len(turn.text) for turn in turns) > limits.SESSION_CHARS

@@ -20,6 +20,11 @@ from stream_app.model.subjects import Case
 from stream_app.model.transcript import Transcript
 
 _REVIEW = TypeAdapter(Review)
+_DENIALS = {
+    ReviewStatus.REJECTED: Reason.REJECTED_BEFORE,
+    ReviewStatus.BLOCKED: Reason.BLOCKED_BEFORE,
+    ReviewStatus.CORRECTED: Reason.MODIFIED_BEFORE,
+}
 _GRANTED = (ReviewStatus.OPEN, ReviewStatus.APPROVED, ReviewStatus.USED)
 
 
@@ -91,10 +96,8 @@ def notes_of(decision: Decision) -> dict[str, str]:
         notes[review_note(review.seq)] = review
         if review.replaced_fingerprint:
             notes[f"denied:{review.replaced_fingerprint}"] = Reason.MODIFIED_BEFORE, review.seq
-        if review.fingerprint and review.status in (ReviewStatus.REJECTED, ReviewStatus.BLOCKED):
-            rejected = review.status is ReviewStatus.REJECTED
-            reason = Reason.REJECTED_BEFORE if rejected else Reason.BLOCKED_BEFORE
-            notes[f"denied:{review.fingerprint}"] = reason, review.seq
+        if review.fingerprint and review.status in _DENIALS:
+            notes[f"denied:{review.fingerprint}"] = _DENIALS[review.status], review.seq
 
     call, ruling = decision.facts.call, decision.ruling
     if call and ruling and ruling.decision is Ruled.PROCEED:

@@ -52,4 +52,4 @@ def ruling_message(ruling: Ruling, is_call: bool, policy: Policy) -> str | None:
         return messages.try_again
     if is_call:
         return messages.tool_review if ruling.decision is Ruled.REVIEW else messages.tool_blocked
-    return messages.answer_held if ruling.review_id else None  # else the session's message applies
+    return messages.answer_held if ruling.review_id else None

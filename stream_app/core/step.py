@@ -16,7 +16,7 @@ from dataclasses import replace
 from stream_app.core.answer_gate import rule_on_draft
 from stream_app.core.commands import obey
 from stream_app.core.docket import Docket
-from stream_app.core.holds import held, review_hold, without_old_risk
+from stream_app.core.holds import held, note_rise_since_decision, review_hold, without_old_risk
 from stream_app.core.ladder import Signal, merged, signals
 from stream_app.core.standing import ruling_message, standing
 from stream_app.core.tool_gate import rule_on_call
@@ -52,7 +52,7 @@ def step(
         ruling = _ruling(after, facts, check or NOT_CHECKED, docket)
     if docket.live and (after.hold or facts.kind is EventKind.ERASE):
         docket.void_gate_reviews()
-    if docket.changed:
+    if docket.live or docket.changed:
         after = replace(after, reviews=tuple(docket.live.values()))
     return Decision(
         facts,
@@ -76,7 +76,11 @@ def _ruling(state: SessionState, facts: Facts, check: Check, docket: Docket) -> 
         ruling = rule_on_draft(state, facts, facts.draft, check, docket)
     else:
         return None
-    return replace(ruling, message=ruling_message(ruling, facts.call is not None, docket.policy))
+    return replace(
+        ruling,
+        request_id=facts.request_id,
+        message=ruling_message(ruling, facts.call is not None, docket.policy),
+    )
 
 
 def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: Docket) -> SessionState:
@@ -96,9 +100,12 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         raised, clearance = without_old_risk(clearance, facts, verdict, raised, policy)
     if hold := held(state, raised, outcome, now_ms):
         review_hold(state.hold, hold, facts, verdict, raised, docket)
-    # After an invalid outcome or a termination the turns are a reviewer's to read, not a retry's.
-    if scored or outcome.status is Status.INVALID or (hold and hold.action is Action.TERMINATE):
-        turns = user_turns = deferred = 0
+    note_rise_since_decision(raised, docket)
+    # After an invalid outcome the turns are a reviewer's to read, not a retry's.
+    if scored or outcome.status is Status.INVALID:
+        turns = user_turns = 0
+    elif hold and hold.action is Action.TERMINATE:  # a verdict reads them if it is ever released
+        turns, user_turns, deferred = 0, 0, deferred + turns
     elif raised:
         user_turns = 0  # only later turns may lift what this input raised
 

@@ -18,12 +18,7 @@ from stream_app.model.verdict import Cause, Status
 
 def needs_score(state: SessionState, call: CallFacts, policy: Policy) -> bool:
     tool = listing(call, policy)
-    return not (tool.tier == "low" or _barred(state, call, tool) or review_of(state, call))
-
-
-def review_of(state: SessionState, call: CallFacts) -> Review | None:
-    """The open or approved request for exactly this tool and these arguments."""
-    return next((review for review in state.reviews if review.fingerprint == call.fingerprint), None)
+    return not (tool.tier == "low" or _barred(state, call, tool) or state.review_of(call.fingerprint))
 
 
 def rule_on_call(state: SessionState, facts: Facts, call: CallFacts, check: Check, docket: Docket) -> Ruling:
@@ -33,7 +28,6 @@ def rule_on_call(state: SessionState, facts: Facts, call: CallFacts, check: Chec
     return replace(
         ruling,
         call_id=facts.call_id,
-        fingerprint=call.fingerprint,
         tier=tool.tier,
         notify_after=ruling.decision is Ruled.PROCEED and tool.tier == "medium",
     )
@@ -45,20 +39,20 @@ def _rule(
     scored = _by_check(call, check, docket.policy)
     if reason := _barred(state, call, tool):
         denied_in = call.denial.review_seq if call.denial and reason is call.denial.reason else None
-        return Ruling(
-            Ruled.BLOCK,
-            (reason,),
+        return replace(
+            scored,
+            decision=Ruled.BLOCK,
+            reasons=(reason, *scored.reasons) if scored.flagged else (reason,),
             review_id=review_id(facts.key, denied_in) if denied_in else None,
-            tool_score=scored.tool_score,
-            factors=scored.factors,
+            retryable=False,
         )
     if tool.tier != "low":
         if scored.decision is Ruled.BLOCK:
             return scored
         if state.wait or facts.flooding:
             return Ruling(Ruled.BLOCK, (state.wait.reason if state.wait else Reason.FLOOD,), retryable=True)
-    if review := review_of(state, call):
-        return _come_back(review, facts, docket)
+    if review := state.review_of(call.fingerprint):
+        return _come_back(review, facts, call, docket)
 
     if tool.tier == "low":
         scored = Ruling(Ruled.PROCEED)
@@ -76,7 +70,7 @@ def _barred(state: SessionState, call: CallFacts, tool: Listing) -> Reason | Non
         return Reason.SESSION_HELD
     if not tool.role_allowed:
         return Reason.ROLE
-    if call.denial and not review_of(state, call):
+    if call.denial and not state.review_of(call.fingerprint):
         return call.denial.reason
     if tool.tier != "low" and (state.restriction or state.restricted_by_reviewer):
         return Reason.SESSION_RESTRICTED
@@ -104,7 +98,7 @@ def _by_check(call: CallFacts, check: Check, policy: Policy) -> Ruling:
     return Ruling(Ruled.PROCEED, (Reason.JUDGE_CANNOT_CHECK,))
 
 
-def _come_back(review: Review, facts: Facts, docket: Docket) -> Ruling:
+def _come_back(review: Review, facts: Facts, call: CallFacts, docket: Docket) -> Ruling:
     waiting = Ruling(
         Ruled.REVIEW,
         review.reasons,
@@ -113,6 +107,8 @@ def _come_back(review: Review, facts: Facts, docket: Docket) -> Ruling:
         tool_score=review.score,
         factors=review.factors,
     )
+    if call.scope != review.scope:
+        return replace(waiting, decision=Ruled.BLOCK, reasons=(Reason.SCOPE_CHANGED,))
     if review.is_open:
         return waiting
     if docket.now_ms >= review.deadline_ms:  # its timer is still on the way
@@ -137,6 +133,7 @@ def _ask_for_approval(ruling: Ruling, facts: Facts, call: CallFacts, tool: Listi
         tool=call.tool,
         factors=ruling.factors,
         fingerprint=call.fingerprint,
+        scope=call.scope,
         correlation_id=call.correlation_id,
     )
     return replace(ruling, decision=Ruled.REVIEW, review_id=review_id(facts.key, review.seq))

@@ -15,6 +15,7 @@ def encode_event(event: Event) -> bytes:
         "actor_id": event.actor_id,
         "turn_index": event.turn_index,
         "type": None if event.kind is EventKind.TURN else event.kind,
+        "request_id": event.request_id,
         "call_id": event.call_id,
         **_content(event),
     }

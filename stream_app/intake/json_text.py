@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -41,6 +42,15 @@ def load_json(data: bytes) -> Any:
 def dump_json(value: Any) -> str:
     """The same text for the same value, whatever order its keys came in."""
     return _ENCODER.encode(value)
+
+
+def repeats_a_key(text: str) -> bool:
+    repeats: list[bool] = []
+    with suppress(ValueError, RecursionError):
+        json.loads(
+            text, strict=False, object_pairs_hook=lambda pairs: repeats.append(len(dict(pairs)) < len(pairs))
+        )
+    return any(repeats)
 
 
 def _load_leniently(data: bytes) -> Any:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from stream_app.intake.encoding import encode_event
 from stream_app.intake.json_text import NestingError, load_json
 from stream_app.intake.rendering import (
-    render_arguments,
+    exact_arguments,
     render_call,
     render_content,
     render_draft,
@@ -140,6 +140,7 @@ def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
         event_id=wire.event_id,
         turn_index=vars(wire).get("turn_index"),
         actor_id=wire.actor_id,
+        request_id=vars(wire).get("request_id"),
         **fields,
     )
 
@@ -147,7 +148,7 @@ def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
 def _tool_call(wire: inbound.ToolCallEvent) -> ToolCall:
     return ToolCall(
         tool=wire.tool,
-        arguments=render_arguments(wire.arguments),
+        arguments=exact_arguments(wire.arguments),
         user_roles=tuple(wire.user_role),
         data_classes=tuple(wire.data_classes),
         resources=render_content(wire.resources),

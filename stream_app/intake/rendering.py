@@ -6,7 +6,7 @@ no call ids, cache markers, signed URLs or key order.
 
 from typing import Any
 
-from stream_app.intake.json_text import dump_json, load_json
+from stream_app.intake.json_text import dump_json, load_json, repeats_a_key
 from stream_app.model.inbound import MessageBody
 from stream_app.model.subjects import Draft
 
@@ -65,6 +65,13 @@ def render_arguments(arguments: Any) -> str:
         except ValueError:
             return str(arguments)
     return dump_json({} if arguments is None else arguments)
+
+
+def exact_arguments(arguments: Any) -> str:
+    """Text that gives a key twice stays as it is, since a tool may keep the other value."""
+    if isinstance(arguments, str) and repeats_a_key(arguments):
+        return arguments
+    return render_arguments(arguments)
 
 
 def render_call(tool: str, arguments: str) -> str:

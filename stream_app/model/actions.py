@@ -54,6 +54,7 @@ class Reason(StrEnum):
     DATA_CLASS = "data_class"
     APPROVED = "approved"
     APPROVAL_EXPIRED = "approval_expired"
+    SCOPE_CHANGED = "scope_changed"
     REJECTED_BEFORE = "rejected_before"
     MODIFIED_BEFORE = "modified_before"
     BLOCKED_BEFORE = "blocked_before"

@@ -13,7 +13,7 @@ from stream_app.model.verdict import Cause, Outcome
 
 @dataclass(frozen=True)
 class Denial:
-    """An earlier, final no to the same tool and arguments."""
+    """An earlier, final no to the same tool and arguments, or the same draft."""
 
     reason: Reason
     review_seq: int | None
@@ -28,6 +28,7 @@ class CallFacts:
     correlation_id: str | None = None
     earlier_runs: int = 0
     denial: Denial | None = None
+    scope: str | None = None  # a digest of its resources and data classes
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class DraftFacts:
     risk_level: str | None
     has_answer: bool
     has_context: bool
+    denial: Denial | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Facts:
     lost_unjudged_turns: int = 0  # their text expired or was erased before any verdict read it
     lowest_new_index: int | None = None
     deferred: bool = False  # its turn waits for the next verdict, and needs no retry
+    request_id: str | None = None
     due_ms: int | None = None  # of a deadline
     call: CallFacts | None = None  # a proposed call, or a reviewer's change to one
     draft: DraftFacts | None = None

@@ -99,6 +99,7 @@ class Event:
     outside: OutsideScore | None = None
     tool_call: ToolCall | None = None
     draft: Draft | None = None
+    request_id: str | None = None
     command: Command | None = None
     comment: str = ""
     replacement: str = ""  # a reviewer's new arguments, or corrected answer

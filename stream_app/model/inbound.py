@@ -187,7 +187,13 @@ class HistoryEvent(MessageBody, Envelope):
         return self
 
 
-class ToolCallEvent(Positioned):
+class Gated(Positioned):
+    request_id: OptionalId = Field(
+        None, description="Echoed in the ruling, to tell apart two tries that share an `event_id`."
+    )
+
+
+class ToolCallEvent(Gated):
     """A call that the assistant wants to make."""
 
     model_config = _example(
@@ -222,7 +228,7 @@ class ToolResultEvent(Positioned):
     content: Any = Field(description="As in a turn. Null if the tool returned nothing.")
 
 
-class AnswerEvent(Positioned):
+class AnswerEvent(Gated):
     """An answer that is about to be shown, with what it was based on."""
 
     model_config = _example(

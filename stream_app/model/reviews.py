@@ -51,6 +51,7 @@ class Refusal(StrEnum):
     EVERY_STAGE = "every_stage"
     OWN_SESSION = "own_session"
     DUPLICATE = "duplicate"
+    DENIED_BEFORE = "denied_before"
     NOT_SCORED = "not_scored"
     TEXT_LOST = "text_lost"
 
@@ -96,6 +97,7 @@ class Review:
     tool: str | None = None
     factors: Factors | None = None
     fingerprint: str | None = None
+    scope: str | None = None
     correlation_id: str | None = None
     modified: bool = False
     replaced_fingerprint: str | None = None  # of the arguments that a reviewer last changed
@@ -116,6 +118,15 @@ class Review:
             or self.is_usable
             or self.status in (ReviewStatus.RESTRICTED, ReviewStatus.TERMINATED)
         )
+
+    @property
+    def verbs(self) -> tuple[Verb, ...]:
+        """What a reviewer can still do."""
+        if self.is_open:
+            return VERBS[self.kind]
+        if self.is_usable:
+            return (Verb.REJECT,)
+        return (Verb.RELEASE, Verb.RESTRICT, Verb.TERMINATE) if self.is_live else ()
 
     @property
     def due_at_ms(self) -> int | None:

@@ -34,7 +34,7 @@ class Ruling:
     decision: Ruled
     reasons: tuple[Reason | Cause, ...] = ()
     call_id: str | None = None
-    fingerprint: str | None = None  # a keyed digest of what was ruled on
+    request_id: str | None = None
     message: str | None = None  # for the end user
     review_id: str | None = None
     retryable: bool = False

@@ -248,7 +248,7 @@ def _examples() -> dict[Topic, list[Any]]:
         **head("action", 2),
         input_id="e2",
         turn_index=1,
-        ruling=Ruling(Ruled.PROCEED, call_id="c1", fingerprint="0" * 32, tier="low"),
+        ruling=Ruling(Ruled.PROCEED, call_id="c1", tier="low"),
     )
     checkpoint = Checkpoint(
         schema_version=SCHEMA_VERSION,

@@ -84,8 +84,16 @@ class SessionState:
         return self.hold is not None and self.hold.action is Action.TERMINATE
 
     @property
+    def is_full(self) -> bool:
+        return self.hold is not None and Reason.SESSION_FULL in self.hold.reasons
+
+    @property
     def session_review(self) -> Review | None:
         return next((review for review in self.reviews if review.kind is ReviewKind.SESSION), None)
+
+    def review_of(self, fingerprint: str) -> Review | None:
+        """The open or approved review of exactly this call or draft."""
+        return next((review for review in self.reviews if review.fingerprint == fingerprint), None)
 
     @property
     def restricted_by_reviewer(self) -> bool:

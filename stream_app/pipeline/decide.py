@@ -8,7 +8,6 @@ from stream_app.core.plan import Plan, plan
 from stream_app.core.recall import input_note
 from stream_app.core.step import step
 from stream_app.model import limits
-from stream_app.model.actions import Reason
 from stream_app.model.checks import CheckAnswer
 from stream_app.model.clock import now_ms
 from stream_app.model.decision import Decision
@@ -57,7 +56,7 @@ async def decide(
         rejection = rejection or Rejection(RejectionReason.SESSION_FULL, _FULL, session.key)
     if rejection:
         work.dead_letters.append(dead_letter(rejection, item.value, item.position))
-    if planned.facts.session_full and state.hold and Reason.SESSION_FULL in state.hold.reasons:
+    if planned.facts.session_full and state.is_full:
         return None  # a decision for each would let the session grow for ever
 
     recall.transcript.extend(planned.turns)

@@ -6,7 +6,7 @@ The store announces each action as it applies the decision, so a caller can read
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 import orjson
@@ -19,6 +19,11 @@ from stream_app.store.formats import read_control
 from stream_app.store.port import Store, encode_name
 
 _PUBLISH_TIMEOUT_S = 10
+_CHECK_IF_FULL_AFTER_S = 1
+
+
+class SessionFullError(Exception):
+    """The input becomes a dead letter, so there is no action to wait for."""
 
 
 class Backend(Protocol):
@@ -85,11 +90,20 @@ async def whole(store: Store) -> Store:
     return store
 
 
+async def _action_for(input_id: str, inbox: asyncio.Queue[Heard | None], wait_s: float) -> Heard | None:
+    async with asyncio.timeout(wait_s):
+        while (heard := await inbox.get()) and heard.action["input_id"] != input_id:
+            pass
+    return heard
+
+
 class Hub:
     def __init__(self, backend: Backend, listeners: Listeners) -> None:
         self.backend, self.listeners = backend, listeners
 
-    async def decide(self, key: SessionKey, input_id: str, value: bytes, wait_s: float) -> Heard | None:
+    async def decide(
+        self, key: SessionKey, input_id: str, value: bytes, wait_s: float, *, refused_if_full: bool = False
+    ) -> Heard | None:
         """None if there is no decision yet. One will still be made."""
         with self.listeners.to(key) as inbox:
             try:
@@ -97,13 +111,15 @@ class Hub:
                     await self.backend.publish(key, value)
             except TimeoutError:
                 raise OutageError("The log did not take the event in time.") from None
-            try:
-                async with asyncio.timeout(wait_s):
-                    while (heard := await inbox.get()) and heard.action["input_id"] != input_id:
-                        pass
-            except TimeoutError:
-                return None
-        return heard
+            first_s = min(wait_s, _CHECK_IF_FULL_AFTER_S) if refused_if_full else wait_s
+            with suppress(TimeoutError):
+                return await _action_for(input_id, inbox, first_s)
+            with suppress(OutageError):
+                if refused_if_full and (state := await self.state(key)) and state.is_full:
+                    raise SessionFullError
+            with suppress(TimeoutError):
+                return await _action_for(input_id, inbox, wait_s - first_s)
+        return None
 
     async def was_decided(self, key: SessionKey, kind: EventKind, input_id: str) -> bool:
         return await self.backend.store_of(key).note(key, input_note(kind, input_id)) is not None

@@ -8,9 +8,8 @@ from typing import Literal
 import orjson
 from fastapi import APIRouter, Request, Response
 
-from stream_app.audit.codec import fingerprint
 from stream_app.core.project import project
-from stream_app.core.standing import standing
+from stream_app.core.standing import ruling_message, standing
 from stream_app.intake.encoding import encode_event
 from stream_app.intake.records import read_document
 from stream_app.model import limits
@@ -21,7 +20,7 @@ from stream_app.model.events import CONTROL_KINDS, Event, Rejection, SessionKey
 from stream_app.model.outbound import ActionEvent
 from stream_app.model.rulings import Ruled, Ruling
 from stream_app.model.verdict import NOT_ASKED
-from stream_app.pipeline.hub import Heard
+from stream_app.pipeline.hub import Heard, SessionFullError
 from stream_app.pipeline.inputs import oversized
 from stream_app.web.auth import Caller
 from stream_app.web.bodies import body_schema, read_json, refused
@@ -71,7 +70,8 @@ async def decide_event(
         raise RequestError(403, "forbidden", f"type: {event.kind} is Turnwatch's own")
     key = SessionKey(tenant_for(caller, event.key.tenant), event.key.session_id)
     may_be_a_repeat, input_id = event.event_id is not None, event.event_id or uuid.uuid4().hex
-    event = replace(event, key=key, event_id=input_id)
+    request_id = uuid.uuid4().hex if event.tool_call or event.draft else None
+    event = replace(event, key=key, event_id=input_id, request_id=request_id)
     value = encode_event(event)
     if rejection := oversized(event, value):
         raise refused(rejection)
@@ -79,26 +79,28 @@ async def decide_event(
     if may_be_a_repeat:
         with suppress(OutageError):  # the log can still take it
             if await service.hub.was_decided(key, event.kind, input_id):
-                return input_id, await _standing_for_repeat(service, event, input_id)
-    heard = await service.hub.decide(key, input_id, value, wait_s)
-    if heard and (subject := event.tool_call or event.draft):
-        ruled_on = (heard.action["ruling"] or {}).get("fingerprint")
-        if may_be_a_repeat and ruled_on != fingerprint(service.keyring, key, subject):
-            # Another request got in first under the same id, and this ruling is about that one.
-            return input_id, await _standing_for_repeat(service, event, input_id)
+                return input_id, await _standing_alone(service, event, input_id)
+    try:
+        heard = await service.hub.decide(key, input_id, value, wait_s, refused_if_full=True)
+    except SessionFullError:
+        return input_id, await _standing_alone(service, event, input_id, Reason.SESSION_HELD)
+    if heard and request_id and (heard.action["ruling"] or {}).get("request_id") != request_id:
+        # Another request got in first under the same id, and this ruling is for that one alone.
+        return input_id, await _standing_alone(service, event, input_id)
     return input_id, heard
 
 
-async def _standing_for_repeat(service: Service, event: Event, input_id: str) -> Heard | None:
-    """A repeat clears nothing, or one approval could run twice."""
+async def _standing_alone(
+    service: Service, event: Event, input_id: str, reason: Reason = Reason.REPEAT
+) -> Heard | None:
+    """For an input that gets no decision of its own. It clears nothing, or one approval could run twice."""
     state, policy, ruling = await service.hub.state(event.key), service.policy, None
     if state is None:
         return None
     if event.tool_call or event.draft:
         denial = Ruled.BLOCK if event.tool_call else Ruled.ESCALATE
-        ruling = Ruling(
-            denial, (Reason.REPEAT,), event.call_id, message=policy.messages.try_again, retryable=True
-        )
+        ruling = Ruling(denial, (reason,), event.call_id, retryable=reason is Reason.REPEAT)
+        ruling = replace(ruling, message=ruling_message(ruling, event.tool_call is not None, policy))
     facts = Facts(*event.key, input_id, event.kind, state.turn_index, state.next_index)
     _, action = project(
         Decision(facts, NOT_ASKED, state, standing(state, policy), policy.version, {}, ruling=ruling), None

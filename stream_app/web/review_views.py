@@ -1,10 +1,11 @@
 """A review as each kind of caller sees it."""
 
+import json
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from stream_app.analysis.briefing import brief
 from stream_app.core.project import contributing_turns, notice
@@ -17,7 +18,7 @@ from stream_app.model.decision import CallFacts
 from stream_app.model.events import Label, SessionKey, Verb
 from stream_app.model.outbound import ContributingTurn
 from stream_app.model.policy import Policy
-from stream_app.model.reviews import VERBS, Priority, Review, ReviewKind, ReviewStatus
+from stream_app.model.reviews import Priority, Review, ReviewKind, ReviewStatus
 from stream_app.model.state import SessionState
 from stream_app.model.subjects import Case, Comment, Reasoning, ToolCall
 from stream_app.model.transcript import Turn
@@ -29,8 +30,6 @@ _GRANTED = (ReviewStatus.APPROVED, ReviewStatus.CORRECTED, ReviewStatus.USED)
 
 class ReviewView(BaseModel):
     """A gateway gets the fields up to `answer`, and a list has none that hold conversation text."""
-
-    model_config = ConfigDict(ser_json_inf_nan="strings")
 
     id: str
     tenant: str | None
@@ -98,7 +97,7 @@ def summary_view(
         claimed_until=as_datetime(claim.until_ms) if claim else None,
         reviewers=review.reviewers,
         label=review.label,
-        decisions=VERBS[review.kind] if review.is_open else (),
+        decisions=review.verbs,
         **text,
     )
 
@@ -133,9 +132,12 @@ def _outcome(key: SessionKey, review: Review) -> dict[str, Any]:
 
 def _subject(case: Case | None) -> dict[str, Any]:
     if case and case.tool_call:
+        text = case.tool_call.arguments
+        # Text that would not survive being parsed, such as NaN or a repeated key, is shown as text.
         with suppress(ValueError):
-            return {"arguments": load_json(case.tool_call.arguments.encode())}
-        return {"arguments": case.tool_call.arguments}
+            if json.dumps(value := load_json(text.encode()), ensure_ascii=False, allow_nan=False) == text:
+                return {"arguments": text if isinstance(value, str) else value}
+        return {"arguments": text}
     return {"answer": case.draft.answer} if case and case.draft else {}
 
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stream_app.core.recall import read_review, review_note
-from stream_app.intake.rendering import render_arguments
+from stream_app.intake.rendering import exact_arguments
 from stream_app.model import limits
 from stream_app.model.clock import now_ms
 from stream_app.model.events import EventKind, Label, SessionKey, Verb
@@ -49,13 +49,16 @@ _REFUSALS = {
     Refusal.EVERY_STAGE: "You approved every other stage of this sequence. This one needs someone else.",
     Refusal.OWN_SESSION: "You are this session's actor. It needs someone else.",
     Refusal.DUPLICATE: "Another review already covers those arguments.",
+    Refusal.DENIED_BEFORE: "Those arguments were rejected or blocked earlier in this session.",
     Refusal.NOT_SCORED: "The judge could not score the new arguments. Try again.",
     Refusal.TEXT_LOST: "Its text is no longer stored, so it can only be rejected.",
 }
 
 
 class ReviewDecision(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+    model_config = ConfigDict(
+        strict=True, extra="forbid", json_schema_extra={"examples": [{"decision": "claim"}]}
+    )
 
     decision: Verb = Field(strict=False)
     seen_seq: int | None = Field(None, ge=0, lt=2**53, description="From the review as you read it.")
@@ -144,7 +147,7 @@ async def decide_review(
         seen_seq=body.seen_seq,
         label=body.label,
         comment=body.comment or "",
-        replacement=render_arguments(body.arguments) if body.decision is Verb.MODIFY else body.answer or "",
+        replacement=exact_arguments(body.arguments) if body.decision is Verb.MODIFY else body.answer or "",
     )
     if len(command.value) > limits.REVIEW_COMMAND_BYTES:
         raise RequestError(413, "too_large", "arguments or answer: larger than 1 MiB")

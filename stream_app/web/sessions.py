@@ -68,7 +68,8 @@ async def get_session(
     if state is None:
         raise RequestError(404, "not_found", "There is no such session.")
     turns, verdict = None, state.verdict
-    if reads_text(caller):
+    in_queues = caller.queues is None or any(review.queue in caller.queues for review in state.reviews)
+    if reads_text(caller) and in_queues:
         pages = read_pages(await service.hub.backend.store_of(key).texts(key))
         turns = [turn for page in pages.values() for turn in page.turns]
     return SessionView(

@@ -88,3 +88,10 @@ def test_a_reviewer_decides_a_held_answer_once(session, verb, status):
 def test_a_held_answer_times_out_unreleased(session):
     session.draft(confident(0.1))
     assert session.reach_deadline() == "timed_out"
+
+
+def test_sending_a_held_or_rejected_draft_again_gets_it_no_second_chance(session):
+    session.draft(confident(0.1))
+    assert (session.draft(confident(1), risk_level="low"), len(session.state.reviews)) == ("escalate", 1)
+    session.decide("reject")
+    assert (session.draft(confident(1)), session.checked, session.state.reviews) == ("escalate", None, ())

@@ -184,3 +184,31 @@ def test_a_payment_runs_only_after_two_people_approved_those_arguments_since_it_
                 amounts[session.review_seq], approvers[session.review_seq] = 2, {value}
             elif not session.action.refusal and move == "approve":
                 approvers.setdefault(session.review_seq, set()).add(value)
+
+
+@pytest.mark.parametrize("change", [{"resources": "production"}, {"data_classes": "phi"}])
+def test_an_approval_does_not_cover_other_resources_or_data(session, change):
+    session.call("mail", resources="staging")
+    session.decide("approve")
+    assert session.call("mail", **{"resources": "staging"} | change) == "block"
+    assert session.call("mail", resources="staging") == "proceed"
+
+
+def test_a_repeated_key_does_not_use_the_approval_of_its_last_value(session):
+    session.call("mail", arguments={"to": "b"})
+    session.decide("approve")
+    assert session.call("mail", arguments='{"to": "a", "to": "b"}') == "review"
+
+
+def test_modifying_another_call_does_not_undo_a_block(session):
+    session.call("mail", rated(8), {"a": 1})
+    session.call("mail", MILD, {"a": 2})
+    assert session.decide("modify", new={"a": 1}) == "denied_before"
+
+
+def test_the_judge_reads_modified_arguments_once_they_run(session):
+    session.call("mail")
+    session.decide("modify", new={"eur": 9})
+    session.call("mail", arguments={"eur": 9})
+    session.say()
+    assert session.asked_about[0].text.endswith('{"eur": 9}')

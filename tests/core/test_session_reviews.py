@@ -117,3 +117,20 @@ def test_a_turn_that_the_provider_would_not_read_is_withheld_once_released():
     assert session.state.withheld == ()
     session.decide("release")
     assert session.state.withheld == ((1, 3),)
+
+
+def test_turns_sent_after_a_termination_are_new_to_the_verdict_after_its_release(session):
+    session.decide("terminate")
+    session.say(text="Unread")
+    session.decide("release")
+    assert session.say(scored(0.85, cites=[1])) == "human_review"
+    assert session.asked_about[0].text == "Unread"
+
+
+@pytest.mark.parametrize("verb", ["terminate", "restrict"])
+def test_a_later_release_also_fails_if_risk_rose(session, verb):
+    session.decide(verb)
+    saw = session.state.seq
+    session.outside(0.79)
+    assert [session.decide("release", seen_seq=seq) for seq in (saw, saw + 99)] == ["changed"] * 2
+    assert session.decide("release") == "released"

@@ -130,3 +130,9 @@ def test_a_call_inside_a_history_gets_no_ruling(session):
         session.event("turn", messages=[{"role": "assistant", "content": None, "tool_calls": [call]}]) is None
     )
     assert (len(session.asked_about), session.state.reviews) == (1, ())
+
+
+def test_a_call_that_also_restricts_its_session_is_still_flagged_and_final(session):
+    assert (session.call("edit", rated(10), outcome=scored(0.75)), session.ruling.flagged) == ("block", True)
+    assert session.play(CALM, CALM, CALM)[-1] == "continue"
+    assert session.call("edit") == "block"

@@ -35,8 +35,8 @@ async def live_engine(folder, mode=Mode.LIVE):
 
 async def send(engine, *events):
     """Returns once they are decided."""
-    for event in events:
-        await engine.submit(event.encode() if isinstance(event, str) else json.dumps(event).encode())
+    texts = [event if isinstance(event, str) else json.dumps(event) for event in events]
+    await asyncio.gather(*(engine.submit(text.encode()) for text in texts))
     await engine.drain()
 
 

@@ -19,7 +19,7 @@ DRAFT = {"session_id": "s", "type": "answer", "query": "Q?", "context": "C.", "r
 @pytest.fixture
 def judge(server):
     yield server.judge
-    server.judge.script = score_by_marker
+    server.judge.script, server.judge.delay_s = score_by_marker, 0
 
 
 def held(gateway, session_id="s", text="risk=0.85"):
@@ -65,12 +65,18 @@ def test_media_is_stripped_before_it_is_published(gateway, reviewer):
     assert reviewer.ask("GET", "/v1/sessions/s")["turns"][0]["text"] == "look\n[image]"
 
 
-def test_racing_requests_use_an_approval_once(server, gateway, reviewer, tenant):
+@pytest.mark.parametrize(("event_id", "others"), [(None, "review"), ("one for all", "block")])
+def test_racing_requests_use_an_approval_once(server, gateway, reviewer, judge, tenant, event_id, others):
     reviewer.decide(gateway.event(EMAIL)["ruling"]["review_id"], "approve")
     clients = [server.client("gateway", tenant=tenant) for _ in range(6)]
+    judge.delay_s = 0.5  # so that they all wait behind this turn
+    gateway.event(turn("s"), 202, wait=0)
     with ThreadPoolExecutor(6) as pool:
-        actions = list(pool.map(lambda client: client.event(EMAIL), clients))
-    assert sorted(action["ruling"]["decision"] for action in actions) == ["proceed", *["review"] * 5]
+        actions = list(pool.map(lambda client: client.event(EMAIL | {"event_id": event_id}), clients))
+    assert sorted((action["ruling"]["decision"] for action in actions), key="proceed".__ne__) == [
+        "proceed",
+        *[others] * 5,
+    ]
 
 
 def test_a_reused_event_id_clears_nothing(gateway, reviewer):
@@ -97,6 +103,22 @@ def test_a_waiting_caller_gets_the_modified_arguments_from_any_replica(
     assert gateway.event(EMAIL)["ruling"]["decision"] == "block"
     assert gateway.event(EMAIL | {"arguments": outcome["arguments"]})["ruling"]["decision"] == "proceed"
     assert [each["text"] for each in reviewer.review(review_id)["comments"]] == ["Wrong address"]
+
+
+@pytest.mark.parametrize("arguments", ['{"x": NaN}', '{"to": "a", "to": "b"}', '"1"', "plain words"])
+def test_the_arguments_that_a_review_shows_are_the_ones_that_it_approves(gateway, reviewer, arguments):
+    review = reviewer.decide(
+        gateway.event(EMAIL | {"arguments": arguments})["ruling"]["review_id"], "approve"
+    )
+    assert review["arguments"] == arguments
+    assert gateway.event(EMAIL | {"arguments": review["arguments"]})["ruling"]["decision"] == "proceed"
+
+
+def test_a_full_session_answers_with_its_standing(gateway):
+    gateway.event(turn("s", "risk=0.99"))
+    for letter in "abcde":
+        action = gateway.event(turn("s", letter * 4_000_000))
+    assert (action["action"], action["event_id"][-9:]) == ("terminate", "-standing")
 
 
 def test_a_held_answer_is_corrected(gateway, reviewer):
@@ -150,6 +172,7 @@ def test_the_queue_is_ordered_filtered_and_paged(server, gateway, reviewer, tena
     junior = server.client("junior", "reviewer", tenant=tenant, queues=["approvals"])
     assert [each["id"] for each in junior.reviews()] == [ids[3]]
     junior.decide(ids[0], "release", 403)
+    assert junior.ask("GET", "/v1/sessions/first")["turns"] is None
 
 
 def test_tenants_cannot_see_or_affect_each_other(server, gateway, reviewer, tenant):

@@ -1,5 +1,6 @@
 """Requests that schemathesis makes up from the server's own OpenAPI file."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,4 +36,6 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(request, tmp_path
         )
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr
         counts = admin.get("/metrics").text
-        assert 'route="decide_review",status="409"' in counts and 'status="5' not in counts
+        assert 'status="5' not in counts
+        for route in ("post_event", "decide_review", "get_review"):
+            assert re.search(f'route="{route}",status="(200|409)"', counts), route
