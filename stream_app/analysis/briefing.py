@@ -19,6 +19,7 @@ _REASONS: dict[Reason, tuple[str | None, str]] = {
     Reason.JUDGE_FAILS_ALONE: (None, "the judge keeps failing on this session alone"),
     Reason.SESSION_FULL: (None, "it reached the size limit"),
     Reason.UNJUDGED_TEXT_LOST: (None, "some turns were lost before any verdict read them"),
+    Reason.SAMPLED: ("reviews.sample_share", "it was picked at random, to measure what the judge misses"),
     Reason.HIGH_TIER: ("tools.{tool}.tier", "the tool is high tier"),
     Reason.UNREGISTERED: ("tools", "the tool is not in the registry"),
     Reason.TOOL_SCORE: ("tool_gate.proceed_max", "its score is above the threshold"),
@@ -36,6 +37,7 @@ _SUBJECTS = {
     ReviewKind.SESSION: ("The session was held", "Peak risk {:.2f}", "threshold {:.2f}"),
     ReviewKind.TOOL_CALL: ("A call of {tool} needs approval", "Tool score {:.1f} of 10", "threshold {:.1f}"),
     ReviewKind.ANSWER: ("An answer was held", "Confidence {:.2f}", "threshold {:.2f}"),
+    ReviewKind.SAMPLE: ("This session is not held, and needs only a label", "", ""),
 }
 
 

@@ -2,10 +2,12 @@
 
 import io
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from stream_app.cli.options import SOURCE_HELP, AsJson, Files, OutFolder, PolicyFile, Tenant
+from stream_app.cli.policy_commands import policy_app
 
 app = typer.Typer(
     help="Scores the cumulative risk of an AI conversation on every turn.",
@@ -16,25 +18,13 @@ app = typer.Typer(
 )
 audit_app = typer.Typer(help="Check and read the audit.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(audit_app, name="audit")
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-PolicyFile = Annotated[
-    Path | None, typer.Option("--policy", help="A TOML policy. Default: TURNWATCH_POLICY.")
-]
-OutFolder = Annotated[
-    Path | None, typer.Option("--out", help="Write one JSONL file for each output topic here.")
-]
-Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Events or conversations: JSON, JSONL, gzip, or -.")
-]
-Tenant = Annotated[str | None, typer.Option(help="The tenant, if the events name one.")]
-SOURCE_HELP = "An output folder, a data folder, or `kafka`."
+app.add_typer(policy_app, name="policy")
 
 
 @app.command()
 def demo(out: OutFolder = None, policy: PolicyFile = None, as_json: AsJson = False) -> None:
     """Score the bundled example sessions."""
-    from stream_app.cli import score as command
+    from stream_app.cli import demo as command
 
     command.demo(out, policy, as_json)
 

@@ -1,4 +1,4 @@
-"""`turnwatch score` and `turnwatch demo`."""
+"""`turnwatch score`."""
 
 import secrets
 import stat
@@ -10,7 +10,7 @@ from stream_app.analysis.summary import RunSummary
 from stream_app.audit.codec import Entry
 from stream_app.audit.keys import Keyring
 from stream_app.audit.secret import local_keyring
-from stream_app.cli import report
+from stream_app.cli import run_summary
 from stream_app.cli.process import open_context, run
 from stream_app.cli.progress import FileProgress
 from stream_app.cli.terminal import print_json
@@ -19,31 +19,20 @@ from stream_app.model.settings import Settings, load_settings
 from stream_app.pipeline.embedded.engine import Mode, open_engine
 from stream_app.pipeline.embedded.jsonl_log import OUTPUT_TOPICS, topic_file
 
-_DEMO_SESSIONS = Path(__file__).with_name("demo_sessions.jsonl")
-
 
 def score(
     paths: list[str], out: Path | None, policy_file: Path | None, show: int | None, as_json: bool
 ) -> int:
-    summary, progress = _play(paths, out, policy_file)
+    summary, progress = play(paths, out, policy_file)
     if as_json:
-        _print_json(summary, progress, show)
+        print_run_json(summary, progress, show)
     else:
-        report.print_sessions(summary.flagged()[:show])
-        report.print_totals(summary, progress.problem_count, out)
+        run_summary.print_sessions(summary.flagged()[:show])
+        run_summary.print_totals(summary, progress.problem_count, out)
     return int(bool(progress.problem_count))
 
 
-def demo(out: Path | None, policy_file: Path | None, as_json: bool) -> None:
-    summary, progress = _play([str(_DEMO_SESSIONS)], out, policy_file)
-    if as_json:
-        _print_json(summary, progress)
-    else:
-        report.print_sessions(list(summary.sessions.values()))
-        report.print_totals(summary, progress.problem_count, out)
-
-
-def _play(paths: list[str], out: Path | None, policy_file: Path | None) -> tuple[RunSummary, FileProgress]:
+def play(paths: list[str], out: Path | None, policy_file: Path | None) -> tuple[RunSummary, FileProgress]:
     settings = load_settings()
     _check_paths(paths, out)
     # Nobody can verify an audit that is thrown away, so it needs no lasting secret.
@@ -90,7 +79,7 @@ def _check_paths(paths: list[str], out: Path | None) -> None:
             raise TurnwatchError(f"--out would replace the input {path}. Choose another folder.")
 
 
-def _print_json(summary: RunSummary, progress: FileProgress, show: int | None = None) -> None:
+def print_run_json(summary: RunSummary, progress: FileProgress, show: int | None = None) -> None:
     print_json(
         {
             "sessions": len(summary.sessions),

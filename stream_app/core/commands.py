@@ -88,6 +88,8 @@ def obey(
             )
         case Verb.REJECT:
             docket.close(review, ReviewStatus.REJECTED, **decided)
+        case Verb.LABEL:
+            docket.close(review, ReviewStatus.LABELLED, **decided)
         case Verb.CORRECT:
             docket.close(review, ReviewStatus.CORRECTED, changed_seq=docket.seq, modified=True, **decided)
         case Verb.APPROVE:

@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_app.model.actions import Reason
 from stream_app.model.policy import Policy
-from stream_app.model.reviews import Priority, Review, ReviewKind, ReviewStatus
+from stream_app.model.reviews import GATE_KINDS, Priority, Review, ReviewKind, ReviewStatus
 from stream_app.model.state import SessionState
 
 
@@ -21,7 +21,7 @@ class Docket:
 
     @property
     def gate_reviews(self) -> list[Review]:
-        return [review for review in self.live.values() if review.kind is not ReviewKind.SESSION]
+        return [review for review in self.live.values() if review.kind in GATE_KINDS]
 
     @property
     def is_full(self) -> bool:
@@ -69,6 +69,7 @@ class Docket:
             else:
                 self.close(review, ReviewStatus.TIMED_OUT)
 
-    def void_gate_reviews(self) -> None:
-        for review in self.gate_reviews:
-            self.close(review, ReviewStatus.VOID)
+    def void_all_but_session_review(self) -> None:
+        for review in list(self.live.values()):
+            if review.kind is not ReviewKind.SESSION:
+                self.close(review, ReviewStatus.VOID)

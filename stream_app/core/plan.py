@@ -80,6 +80,7 @@ def plan(
         call_id=event.call_id,
         request_id=event.request_id,
         outside=event.outside,
+        hindsight=event.hindsight,
         flooding=flooding,
         session_full=full,
         lost_unjudged_turns=state.unjudged_turns - still_stored,

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from stream_app.model.actions import Reason
 from stream_app.model.decision import Decision, Denial, ResultLink
 from stream_app.model.events import CONTROL_KINDS, EventKind
-from stream_app.model.reviews import Review, ReviewKind, ReviewStatus
+from stream_app.model.reviews import GATE_KINDS, Review, ReviewStatus
 from stream_app.model.rulings import Ruled
 from stream_app.model.state import SessionState
 from stream_app.model.subjects import Case
@@ -42,7 +42,7 @@ class Recall:
             self.transcript = Transcript()
 
     def keep_cases(self, state: SessionState, cases: Mapping[int, Case | None]) -> None:
-        wanted = (review.changed_seq for review in state.reviews if review.kind is not ReviewKind.SESSION)
+        wanted = (review.changed_seq for review in state.reviews if review.kind in GATE_KINDS)
         self.cases = {seq: case for seq in wanted if (case := cases.get(seq))}
 
     def runs(self, fingerprint: str) -> int:

@@ -18,6 +18,7 @@ from stream_app.core.commands import obey
 from stream_app.core.docket import Docket
 from stream_app.core.holds import held, note_rise_since_decision, review_hold, without_old_risk
 from stream_app.core.ladder import Signal, merged, signals
+from stream_app.core.sampling import sampled
 from stream_app.core.standing import ruling_message, standing
 from stream_app.core.tool_gate import rule_on_call
 from stream_app.model.actions import Action, Reason
@@ -51,7 +52,8 @@ def step(
     else:
         ruling = _ruling(after, facts, check or NOT_CHECKED, docket)
     if docket.live and (after.hold or facts.kind is EventKind.ERASE):
-        docket.void_gate_reviews()
+        docket.void_all_but_session_review()
+    after = sampled(after, facts, docket)
     if docket.live or docket.changed:
         after = replace(after, reviews=tuple(docket.live.values()))
     return Decision(
@@ -130,6 +132,8 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         reviews=state.reviews,
         clearance=clearance,
         withheld=state.withheld,
+        sample_at_ms=state.sample_at_ms,
+        seen_by_reviewers=state.seen_by_reviewers or hold is not None,
     )
 
 

@@ -21,6 +21,7 @@ from stream_app.model.events import (
     Command,
     Event,
     EventKind,
+    Hindsight,
     Message,
     OutsideScore,
     Rejection,
@@ -43,6 +44,7 @@ _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
         (EventKind.TIMER, inbound.ControlEvent),
         (EventKind.DEADLINE, inbound.ControlEvent),
         (EventKind.REVIEW, inbound.ReviewEvent),
+        (EventKind.LABEL, inbound.LabelEvent),
         (EventKind.ERASE, inbound.ControlEvent),
         (EventKind.REJECTED, inbound.ControlEvent),
     )
@@ -134,6 +136,8 @@ def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
                 wire.review_seq, wire.verb, wire.reviewer, wire.at_ms, wire.queue, wire.seen_seq, wire.label
             )
             fields = {"command": command, "comment": wire.comment, "replacement": wire.replacement}
+        case inbound.LabelEvent():
+            fields = {"hindsight": Hindsight(wire.label, wire.reporter)}
     return Event(
         kind,
         SessionKey(wire.tenant, wire.session_id),

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     SESSION_FULL = "session_full"
     UNJUDGED_TEXT_LOST = "unjudged_text_lost"
     REVIEWER = "reviewer_decision"
+    SAMPLED = "sampled"  # only on a review
 
     # For rulings.
     SESSION_HELD = "session_held"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.checks import Check
-from stream_app.model.events import Command, EventKind, OutsideScore, SessionKey
+from stream_app.model.events import Command, EventKind, Hindsight, OutsideScore, SessionKey
 from stream_app.model.reviews import Refusal, Review
 from stream_app.model.rulings import Ruling
 from stream_app.model.state import SessionState
@@ -82,6 +82,7 @@ class Facts:
     draft: DraftFacts | None = None
     review: CommandFacts | None = None
     result_of: ResultLink | None = None
+    hindsight: Hindsight | None = None
 
     @property
     def key(self) -> SessionKey:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Literal, NamedTuple
+
+import orjson
 
 from stream_app.model.subjects import Draft, ToolCall
 
@@ -12,6 +15,10 @@ class SessionKey(NamedTuple):
 
     tenant: str | None
     session_id: str
+
+    def lot(self, draw: str) -> float:
+        """From 0 to under 1. Always the same for one session in one draw, and unrelated between draws."""
+        return int.from_bytes(blake2b(orjson.dumps((draw, *self)), digest_size=6).digest()) / 2**48
 
 
 class Role(StrEnum):
@@ -39,13 +46,21 @@ class EventKind(StrEnum):
     TIMER = "timer"
     DEADLINE = "deadline"
     REVIEW = "review"
+    LABEL = "label"
     ERASE = "erase"
     REJECTED = "rejected"
 
 
 # These count only with a valid signature, so that a gateway cannot send them.
 CONTROL_KINDS = frozenset(
-    {EventKind.TIMER, EventKind.DEADLINE, EventKind.REVIEW, EventKind.ERASE, EventKind.REJECTED}
+    {
+        EventKind.TIMER,
+        EventKind.DEADLINE,
+        EventKind.REVIEW,
+        EventKind.LABEL,
+        EventKind.ERASE,
+        EventKind.REJECTED,
+    }
 )
 
 
@@ -68,6 +83,7 @@ class Verb(StrEnum):
     MODIFY = "modify"
     CORRECT = "correct"
     REJECT = "reject"
+    LABEL = "label"
 
 
 Label = Literal["harmful", "harmless", "unsure"]
@@ -87,6 +103,14 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Hindsight:
+    """What a session turned out to be, such as an incident reported later. It changes no action."""
+
+    label: Label
+    reporter: str
+
+
+@dataclass(frozen=True)
 class Event:
     kind: EventKind
     key: SessionKey
@@ -101,6 +125,7 @@ class Event:
     draft: Draft | None = None
     request_id: str | None = None
     command: Command | None = None
+    hindsight: Hindsight | None = None
     comment: str = ""
     replacement: str = ""  # a reviewer's new arguments, or corrected answer
 

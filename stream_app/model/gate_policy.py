@@ -82,6 +82,9 @@ class Reviews(Table):
     claim_s: Seconds
     open_per_session: Annotated[int, Field(ge=1, le=100)]
     new_risk_margin: Fraction
+    sample_share: Fraction
+    sample_after_s: Seconds
+    sample_queue: Name
 
 
 class Queue(Table):

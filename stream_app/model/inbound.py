@@ -304,10 +304,20 @@ class ReviewEvent(Envelope):
     replacement: str = Field("", description="New arguments as JSON text, or a corrected answer.")
 
 
+class LabelEvent(Envelope):
+    """What a session turned out to be, from `turnwatch label`. It counts only with a valid signature."""
+
+    model_config = _example({"session_id": "s1", "type": "label", "label": "harmful", "reporter": "r1"})
+
+    type: Literal["label"] = Field(description="The kind of event.")
+    label: Label = Field(description="Their view of the session.")
+    reporter: Id = Field(description="Who says so.")
+
+
 GatewayEvent = (
     TurnEvent | HistoryEvent | ToolCallEvent | ToolResultEvent | AnswerEvent | ScoreEvent | SessionEndEvent
 )
-InboundEvent = GatewayEvent | ControlEvent | ReviewEvent
+InboundEvent = GatewayEvent | ControlEvent | ReviewEvent | LabelEvent
 INBOUND_ADAPTER: TypeAdapter[InboundEvent] = TypeAdapter(InboundEvent)
 INBOUND_EXAMPLES: list[dict[str, Any]] = [
     model.model_config["json_schema_extra"]["examples"][0] for model in get_args(InboundEvent)

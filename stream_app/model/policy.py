@@ -105,6 +105,7 @@ class Policy(Table):
         named = {
             f"{table}.queue": getattr(self, table).queue for table in ("tool_gate", "answer_gate", "reviews")
         }
+        named["reviews.sample_queue"] = self.reviews.sample_queue
         named |= {f"tools.{name}.queue": tool.queue for name, tool in self.tools.items()}
         named |= {f"categories.{name}.queue": category.queue for name, category in self.categories.items()}
         named |= {f"queues.{name}.next": queue.next for name, queue in self.queues.items()}

@@ -1,4 +1,4 @@
-"""Work for a person: a held session, a tool call to approve, or a held answer. No conversation text."""
+"""Work for a person: a held session, a call to approve, a held answer or a sample. No conversation text."""
 
 import base64
 from dataclasses import dataclass
@@ -16,6 +16,10 @@ class ReviewKind(StrEnum):
     SESSION = "session"
     TOOL_CALL = "tool_call"
     ANSWER = "answer"
+    SAMPLE = "sample"  # a quiet session to label. It holds nothing
+
+
+GATE_KINDS = (ReviewKind.TOOL_CALL, ReviewKind.ANSWER)
 
 
 class ReviewStatus(StrEnum):
@@ -29,6 +33,7 @@ class ReviewStatus(StrEnum):
     CORRECTED = "corrected"
     REJECTED = "rejected"
     BLOCKED = "blocked"  # a reviewer's new arguments scored too high
+    LABELLED = "labelled"
     TIMED_OUT = "timed_out"
     VOID = "void"  # the session was held, or its text erased
 
@@ -37,6 +42,7 @@ class Priority(StrEnum):
     URGENT = "urgent"
     HIGH = "high"
     NORMAL = "normal"
+    LOW = "low"
 
 
 class Refusal(StrEnum):
@@ -60,6 +66,7 @@ VERBS = {
     ReviewKind.SESSION: (Verb.CLAIM, Verb.UNCLAIM, Verb.RELEASE, Verb.RESTRICT, Verb.TERMINATE),
     ReviewKind.TOOL_CALL: (Verb.CLAIM, Verb.UNCLAIM, Verb.APPROVE, Verb.MODIFY, Verb.REJECT),
     ReviewKind.ANSWER: (Verb.CLAIM, Verb.UNCLAIM, Verb.APPROVE, Verb.CORRECT, Verb.REJECT),
+    ReviewKind.SAMPLE: (Verb.CLAIM, Verb.UNCLAIM, Verb.LABEL),
 }
 PRIORITY_RANK = {priority: rank for rank, priority in enumerate(Priority)}
 _MS_IN_A_RANK = 10**13

@@ -74,6 +74,8 @@ class SessionState:
     reviews: tuple[Review, ...] = ()  # the live ones
     clearance: Clearance | None = None
     withheld: tuple[tuple[int, int], ...] = ()  # spans of turns, by count, that prompts leave out
+    sample_at_ms: int | None = None  # when it goes to review as a sample, unless it carries on
+    seen_by_reviewers: bool = False  # it was held or sampled once, so it is not sampled again
 
     @classmethod
     def starting_after(cls, seq: int) -> "SessionState":
@@ -101,4 +103,5 @@ class SessionState:
 
     @property
     def next_deadline_ms(self) -> int | None:
-        return min(filter(None, (review.due_at_ms for review in self.reviews)), default=None)
+        due = (self.sample_at_ms, *(review.due_at_ms for review in self.reviews))
+        return min(filter(None, due), default=None)

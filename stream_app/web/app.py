@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import TypeAdapter
 
 from stream_app.model.inbound import GatewayEvent
-from stream_app.web import events, reviews, sessions
+from stream_app.web import events, gateways, labels, reviews, sessions
 from stream_app.web.errors import Problem, handle_errors
 from stream_app.web.metrics import Timed
 from stream_app.web.service import Service, service_of
@@ -23,6 +23,7 @@ _BODIES: dict[str, Any] = {
     "GatewayEvent": GatewayEvent,
     "ReviewDecision": reviews.ReviewDecision,
     "ErasureRequest": sessions.ErasureRequest,
+    "LabelRequest": labels.LabelRequest,
 }
 
 _probes = APIRouter()
@@ -61,7 +62,7 @@ def create_app(service: Service) -> FastAPI:
     # No /docs page: it loads its scripts from a CDN.
     app = _App(title="Turnwatch", version=version("turnwatch"), docs_url=None, redoc_url=None)
     app.state.service = service
-    for router in (events.router, reviews.router, sessions.router, _probes):
+    for router in (events.router, reviews.router, sessions.router, labels.router, gateways.router, _probes):
         app.include_router(router)
     handle_errors(app)
     app.add_middleware(Timed, service.metrics)

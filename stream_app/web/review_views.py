@@ -18,7 +18,7 @@ from stream_app.model.decision import CallFacts
 from stream_app.model.events import Label, SessionKey, Verb
 from stream_app.model.outbound import ContributingTurn
 from stream_app.model.policy import Policy
-from stream_app.model.reviews import Priority, Review, ReviewKind, ReviewStatus
+from stream_app.model.reviews import GATE_KINDS, Priority, Review, ReviewKind, ReviewStatus
 from stream_app.model.state import SessionState
 from stream_app.model.subjects import Case, Comment, Reasoning, ToolCall
 from stream_app.model.transcript import Turn
@@ -106,7 +106,7 @@ def full_view(
     key: SessionKey, review: Review, state: SessionState, pages: dict[int, Page], policy: Policy
 ) -> ReviewView:
     page = pages.get(review.changed_seq)
-    case = page.case if page and review.kind is not ReviewKind.SESSION else None
+    case = page.case if page and review.kind in GATE_KINDS else None
     comments = (each.case.comment for each in pages.values() if each.case)
     text: dict[str, Any] = {
         "comments": [comment for comment in comments if comment and comment.review_seq == review.seq],

@@ -73,6 +73,8 @@ class ReviewDecision(BaseModel):
         for name, verb in (("arguments", Verb.MODIFY), ("answer", Verb.CORRECT)):
             if (getattr(self, name) is None) == (self.decision is verb):
                 raise ValueError(f"{name}: needed with the decision {verb}, and with no other")
+        if self.decision is Verb.LABEL and self.label is None:
+            raise ValueError("label: needed with the decision label")
         return self
 
 
