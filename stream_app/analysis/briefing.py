@@ -46,7 +46,7 @@ class Briefing(NamedTuple):
     policy_clauses: list[str]
 
 
-def brief(review: Review, policy: Policy) -> Briefing:
+def brief(review: Review, policy: Policy, *, shadow: bool = False) -> Briefing:
     rung = "terminate" if review.threshold == policy.thresholds.terminate else "human_review"
     causes, clauses = [], []
     for clause, words in (_REASONS.get(reason, (None, reason.value)) for reason in review.reasons):
@@ -55,6 +55,8 @@ def brief(review: Review, policy: Policy) -> Briefing:
         clauses += [name] if name else []
 
     subject, score, threshold = _SUBJECTS[review.kind]
+    if shadow and review.kind is ReviewKind.SESSION:
+        subject = "Shadow mode, so nothing is enforced. The session would have been held"
     sentences = [f"{subject.format(tool=review.tool)}: {'; '.join(causes) or 'a reviewer changed it'}."]
     if review.score is not None:
         limit = "" if review.threshold is None else f", {threshold.format(review.threshold)}"

@@ -36,8 +36,8 @@ def rule_on_draft(
         threshold_applied=threshold,
         confidence=check.confidence,
     )
-    # A held session's own review covers its answers, and an outage opens none.
-    if ruling.decision is Ruled.RELEASE or ruling.retryable or state.hold:
+    # A held session's own review covers its answers, an outage opens none, and in shadow nobody waits.
+    if ruling.decision is Ruled.RELEASE or ruling.retryable or state.hold or docket.shadow:
         return ruling
     if docket.is_full:
         return replace(ruling, reasons=(*ruling.reasons, Reason.TOO_MANY_REVIEWS), retryable=True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from stream_app.core.shadow import in_shadow
 from stream_app.model.actions import Reason
 from stream_app.model.policy import Policy
 from stream_app.model.reviews import GATE_KINDS, Priority, Review, ReviewKind, ReviewStatus
@@ -12,6 +13,7 @@ from stream_app.model.state import SessionState
 class Docket:
     def __init__(self, state: SessionState, policy: Policy, now_ms: int) -> None:
         self.seq, self.policy, self.now_ms = state.seq + 1, policy, now_ms
+        self.shadow = in_shadow(state, policy)
         self.live = {review.seq: review for review in state.reviews}
         self.changed: dict[int, Review] = {}
 
@@ -69,7 +71,7 @@ class Docket:
             else:
                 self.close(review, ReviewStatus.TIMED_OUT)
 
-    def void_all_but_session_review(self) -> None:
+    def void_all_but_session_review(self, *, spare_gates: bool) -> None:
         for review in list(self.live.values()):
-            if review.kind is not ReviewKind.SESSION:
+            if review.kind is not ReviewKind.SESSION and not (spare_gates and review.kind in GATE_KINDS):
                 self.close(review, ReviewStatus.VOID)

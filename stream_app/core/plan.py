@@ -8,6 +8,7 @@ from stream_app.core.answer_gate import needs_check
 from stream_app.core.commands import refusal
 from stream_app.core.history import Arrival, new_turns
 from stream_app.core.recall import Recall
+from stream_app.core.shadow import in_shadow
 from stream_app.core.tool_gate import needs_score
 from stream_app.model import limits
 from stream_app.model.decision import CallFacts, CommandFacts, DraftFacts, Facts
@@ -89,7 +90,8 @@ def plan(
         **gated.facts,
     )
     to_check = None if flooding or full else gated.to_check
-    if state.terminated or flooding or full or facts.deferred or event.kind in _NEVER_JUDGED:
+    is_over = state.terminated and not in_shadow(state, policy)
+    if is_over or flooding or full or facts.deferred or event.kind in _NEVER_JUDGED:
         return Plan(facts, turns, 0, gated.case, to_check)
     unread = (
         min(state.unjudged_turns + state.deferred_turns, len(transcript.turns)) + facts.new_turns_to_judge

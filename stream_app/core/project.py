@@ -4,6 +4,7 @@ from datetime import datetime
 from itertools import chain, repeat
 
 from stream_app.core.ladder import escalates
+from stream_app.core.shadow import shown
 from stream_app.model.clock import as_datetime
 from stream_app.model.decision import Decision
 from stream_app.model.events import SessionKey
@@ -23,7 +24,8 @@ _NO_REMARKS = Remarks()
 
 
 def project(decision: Decision, remarks: Remarks | None) -> tuple[RiskUpdate | None, ActionEvent]:
-    facts, state, standing, ruling = decision.facts, decision.state, decision.standing, decision.ruling
+    facts, state = decision.facts, decision.state
+    standing, ruling, shadow = shown(decision.standing, decision.ruling, state.shadow)
     key, decided_at = facts.key, as_datetime(state.updated_at_ms)
     stem = event_id_stem(key, state.seq)
     call = decision.outcome.call or (decision.check and decision.check.call)
@@ -44,9 +46,10 @@ def project(decision: Decision, remarks: Remarks | None) -> tuple[RiskUpdate | N
         judge=call.judge if call else None,
         ruling=ruling,
         threshold_applied=standing.threshold_applied,
-        escalation_path=_escalation_path(decision),
+        escalation_path=None if shadow else _escalation_path(decision),
         reviews=tuple(notice(key, review) for review in decision.reviews),
         refusal=decision.refusal,
+        shadow=shadow,
     )
     if decision.outcome.status is Status.NOT_ASKED:
         return None, action
@@ -116,4 +119,5 @@ def _risk_update(decision: Decision, remarks: Remarks, stem: str, decided_at: da
         frozen=fresh is None,
         judge=outcome.call.judge if outcome.call else None,
         prompt_version=outcome.call.prompt_version if outcome.call else None,
+        shadow=decision.shadow,
     )

@@ -7,7 +7,7 @@ Four things can be in force at once, and the strictest gives the action:
     hold                   raised by a signal; lifted only by a reviewer's command
 
 The gates rule last, on the state that the input's own verdict left. `step` never sees conversation text, so
-the audit alone is enough to run it again.
+the audit alone is enough to run it again. `policy` is the session's own: see `Policy.for_session`.
 """
 
 import zlib
@@ -52,7 +52,8 @@ def step(
     else:
         ruling = _ruling(after, facts, check or NOT_CHECKED, docket)
     if docket.live and (after.hold or facts.kind is EventKind.ERASE):
-        docket.void_all_but_session_review()
+        # A gateway may still be waiting for an approval from before the shadow.
+        docket.void_all_but_session_review(spare_gates=docket.shadow and facts.kind is not EventKind.ERASE)
     after = sampled(after, facts, docket)
     if docket.live or docket.changed:
         after = replace(after, reviews=tuple(docket.live.values()))
@@ -106,7 +107,8 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
     # After an invalid outcome the turns are a reviewer's to read, not a retry's.
     if scored or outcome.status is Status.INVALID:
         turns = user_turns = 0
-    elif hold and hold.action is Action.TERMINATE:  # a verdict reads them if it is ever released
+    elif hold and hold.action is Action.TERMINATE and not docket.shadow:
+        # A verdict reads them if it is ever released.
         turns, user_turns, deferred = 0, 0, deferred + turns
     elif raised:
         user_turns = 0  # only later turns may lift what this input raised
@@ -134,6 +136,7 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         withheld=state.withheld,
         sample_at_ms=state.sample_at_ms,
         seen_by_reviewers=state.seen_by_reviewers or hold is not None,
+        shadow=docket.shadow,
     )
 
 

@@ -119,6 +119,8 @@ def _come_back(review: Review, facts: Facts, call: CallFacts, docket: Docket) ->
 
 
 def _ask_for_approval(ruling: Ruling, facts: Facts, call: CallFacts, tool: Listing, docket: Docket) -> Ruling:
+    if docket.shadow:  # the call runs, so nobody would wait for the approval
+        return replace(ruling, decision=Ruled.REVIEW)
     if docket.is_full:
         return replace(ruling, decision=Ruled.BLOCK, reasons=(Reason.TOO_MANY_REVIEWS,), retryable=True)
     review = docket.open(

@@ -42,6 +42,7 @@ class Reason(StrEnum):
     UNJUDGED_TEXT_LOST = "unjudged_text_lost"
     REVIEWER = "reviewer_decision"
     SAMPLED = "sampled"  # only on a review
+    SHADOW = "shadow_mode"  # only on what leaves, in place of the reasons that are not enforced
 
     # For rulings.
     SESSION_HELD = "session_held"
@@ -67,3 +68,4 @@ class Reason(StrEnum):
     ANSWER_CONFIDENCE = "answer_confidence"
     ANSWER_ESCALATED = "answer_escalated"
     REPEAT = "repeated_event_id"
+    UNDECIDED = "not_decided"

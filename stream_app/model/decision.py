@@ -113,3 +113,8 @@ class Decision:
     reviews: tuple[Review, ...] = ()  # those that this input opened or changed
     refusal: Refusal | None = None
     contact: str | None = None  # who should look at a flagged ruling
+
+    @property
+    def shadow(self) -> bool:
+        """If so, the standing and the ruling are what would have happened."""
+        return self.state.shadow

@@ -6,6 +6,7 @@ from enum import StrEnum
 from hashlib import blake2b
 
 import orjson
+from pydantic import ConfigDict, with_config
 
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.events import RejectionReason, SessionKey
@@ -14,6 +15,9 @@ from stream_app.model.rulings import Ruling
 from stream_app.model.verdict import Cause, Trajectory
 
 SCHEMA_VERSION = 1
+
+# For the schemas: a field with a default is still in every record.
+always_whole = with_config(ConfigDict(json_schema_serialization_defaults_required=True))
 
 
 class Topic(StrEnum):
@@ -37,6 +41,7 @@ class ContributingTurn:
     evidence: str
 
 
+@always_whole
 @dataclass(frozen=True)
 class RiskUpdate:
     """The session's risk after a judged or frozen turn. It can quote the conversation."""
@@ -62,6 +67,7 @@ class RiskUpdate:
     frozen: bool
     judge: str | None
     prompt_version: str | None
+    shadow: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,18 @@ class ReviewNotice:
 
 
 @dataclass(frozen=True)
+class Shadow:
+    """What would have been enforced, had the policy not been in shadow."""
+
+    action: Action
+    routing: Routing
+    reasons: tuple[Reason | Cause, ...]
+    threshold_applied: float | None
+    ruling: Ruling | None
+
+
+@always_whole
+@dataclass(frozen=True)
 class ActionEvent:
     """The session's whole standing after one input. Keep the one with the highest `seq`."""
 
@@ -115,6 +133,7 @@ class ActionEvent:
     escalation_path: EscalationPath | None
     reviews: tuple[ReviewNotice, ...]
     refusal: Refusal | None
+    shadow: Shadow | None = None
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,18 @@
 import hashlib
 import itertools
 import tomllib
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import orjson
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError, describe_invalid
+from stream_app.model.events import SessionKey
 from stream_app.model.gate_policy import (
     AnswerGate,
     Fraction,
@@ -26,6 +27,7 @@ from stream_app.model.gate_policy import (
     ToolGate,
     Word,
 )
+from stream_app.model.toml_files import parse_toml, read_toml_text
 
 CategoryName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 
@@ -89,7 +91,19 @@ class Messages(Table):
     try_again: Sentence
 
 
+class Experiment(Table):
+    """Its other keys are laid over the policy, for a share of the sessions."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+    share: Fraction
+
+
 class Policy(Table):
+    """It caches what follows from it, so make a changed one with `policy_from_overrides`, not by copying."""
+
+    shadow: bool = False
     thresholds: Thresholds
     patience: Patience
     messages: Messages
@@ -99,6 +113,9 @@ class Policy(Table):
     answer_gate: AnswerGate
     reviews: Reviews
     queues: dict[Name, Queue]
+    tenants: dict[Word, dict[str, Any]] = Field(default_factory=dict, max_length=1000)
+    experiment: Experiment | None = None
+    variant: str | None = None  # set by `for_session`, so that each variant has a version of its own
 
     @model_validator(mode="after")
     def _queues_exist_and_end(self) -> Self:
@@ -118,6 +135,33 @@ class Policy(Table):
             raise ValueError(f"queues.{error.args[1][0]}.next: it leads back to the same queue") from None
         return self
 
+    @model_validator(mode="after")
+    def _variants_are_valid(self) -> Self:
+        if self.variant is None:
+            _ = self._variants
+        return self
+
+    @cached_property
+    def _variants(self) -> "_Variants":
+        return _Variants(self)
+
+    def for_session(self, key: SessionKey) -> "Policy":
+        """The policy in effect: these tables, under the tenant's, under the experiment's."""
+        if self.variant:
+            return self
+        variants = self._variants
+        control, treatment, share, draw = variants.of_tenant.get(key.tenant, variants.others)
+        return treatment if share and key.lot(draw) < share else control
+
+    @property
+    def variants(self) -> "dict[str, Variant]":
+        """All that `for_session` can give, by version. The first is this policy itself."""
+        return {self.version: Variant(self, None)} if self.variant else self._variants.by_version
+
+    @cached_property
+    def read_by_judge(self) -> frozenset[tuple[str, str, str]]:
+        return frozenset((name, each.description, each.severity) for name, each in self.categories.items())
+
     @cached_property
     def threshold_values(self) -> dict[str, float]:
         return self.thresholds.model_dump()
@@ -128,24 +172,96 @@ class Policy(Table):
         return hashlib.sha256(orjson.dumps(self.model_dump(), option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
-def load_policy(path: Path | None = None) -> Policy:
-    default = tomllib.loads(resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8"))
+class Variant(NamedTuple):
+    """The policy in effect for some sessions, and which they are."""
+
+    policy: Policy
+    tenant: str | None  # None for every tenant with no table of its own
+    experiment: str | None = None
+    arm: Literal["control", "treatment"] | None = None
+
+
+class _Split(NamedTuple):
+    control: Policy
+    treatment: Policy
+    share: float
+    draw: str
+
+
+class _Variants:
+    def __init__(self, whole: Policy) -> None:
+        self.all: list[Variant] = []
+        self.others = self._split(whole, whole, None)
+        self.of_tenant: dict[str | None, _Split] = {}
+        for tenant, overrides in whole.tenants.items():
+            own = _varied(whole, overrides, f"{whole.version} tenants.{tenant}", f"tenants.{tenant}")
+            self.of_tenant[tenant] = self._split(whole, own, tenant)
+
+    def _split(self, whole: Policy, control: Policy, tenant: str | None) -> _Split:
+        experiment = control.experiment
+        if experiment is None:
+            self.all.append(Variant(control, tenant))
+            return _Split(control, control, 0, "")
+        where = "experiment" if tenant is None else f"experiment, over tenants.{tenant}"
+        overrides = experiment.model_extra or {}
+        if "experiment" in overrides:
+            raise ValueError("experiment.experiment: unknown key")
+        treatment = _varied(control, overrides, f"{whole.version} {where}", where)
+        self.all.append(Variant(control, tenant, experiment.name, "control"))
+        self.all.append(Variant(treatment, tenant, experiment.name, "treatment"))
+        return _Split(control, treatment, experiment.share, f"experiment {experiment.name}")
+
+    @cached_property
+    def by_version(self) -> dict[str, Variant]:
+        return {variant.policy.version: variant for variant in self.all}
+
+
+def _varied(base: Policy, overrides: dict[str, Any], variant: str, where: str) -> Policy:
+    at = f"{where}: " if "," in where else f"{where}."
+    if reserved := overrides.keys() & {"tenants", "variant"}:
+        raise ValueError(f"{at}{min(reserved)}: unknown key")
     try:
-        overrides = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-        return Policy.model_validate(_overlay(default, overrides))
-    except OSError as error:
-        raise TurnwatchError(f"Cannot read the policy {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise TurnwatchError(f"The policy {path} is not UTF-8 text. Save it as UTF-8.") from error
+        policy = Policy.model_validate(overlay(base, overrides) | {"tenants": {}, "variant": variant})
     except ValidationError as error:
-        raise TurnwatchError(f"The policy {path} is not valid: {describe_invalid(error)}") from error
-    except (ValueError, RecursionError) as error:
-        raise TurnwatchError(f"The policy {path} is not valid TOML: {error}") from error
+        raise ValueError(at + describe_invalid(error)) from None
+    if changed := policy.read_by_judge - base.read_by_judge:
+        raise ValueError(
+            f"{at}categories.{min(changed)[0]}: one judge serves all sessions, so a category's name, "
+            "description and severity can be set only at the top level"
+        )
+    return policy
 
 
-def _overlay(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+def overlay(base: Table | dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(base, Table):  # not dict(base), which would include what it has cached
+        base = {name: getattr(base, name) for name in type(base).model_fields} | (base.model_extra or {})
     merged = dict(base)
     for key, value in overrides.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _overlay(base[key], value) if both_tables else value
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict | Table)
+        merged[key] = overlay(merged[key], value) if both_tables else value
     return merged
+
+
+@cache
+def _default() -> Policy:
+    text = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
+    return Policy.model_validate(tomllib.loads(text))
+
+
+def policy_from_overrides(overrides: dict[str, Any], name: str = "The policy") -> Policy:
+    """Lays parsed tables over the default policy. `name` starts the message of an error."""
+    if "variant" in overrides:
+        raise TurnwatchError(f"{name} is not valid: variant: unknown key")
+    try:
+        return Policy.model_validate(overlay(_default(), overrides))
+    except ValidationError as error:
+        raise TurnwatchError(f"{name} is not valid: {describe_invalid(error)}") from error
+
+
+def policy_from_toml(text: str, name: str = "The policy") -> Policy:
+    return policy_from_overrides(parse_toml(text, name), name)
+
+
+def load_policy(path: Path | None = None) -> Policy:
+    name = f"The policy {path}"
+    return policy_from_toml(read_toml_text(path, name) if path else "", name)

@@ -76,6 +76,7 @@ class SessionState:
     withheld: tuple[tuple[int, int], ...] = ()  # spans of turns, by count, that prompts leave out
     sample_at_ms: int | None = None  # when it goes to review as a sample, unless it carries on
     seen_by_reviewers: bool = False  # it was held or sampled once, so it is not sampled again
+    shadow: bool = False  # the last decision was not enforced
 
     @classmethod
     def starting_after(cls, seq: int) -> "SessionState":

@@ -8,6 +8,7 @@ import structlog
 from stream_app.core.plan import Plan
 from stream_app.core.registry import listing
 from stream_app.model.checks import Check, CheckAnswer, CheckQuestion
+from stream_app.model.policy import Policy
 from stream_app.model.subjects import Draft, ToolCall
 from stream_app.model.transcript import withholding
 from stream_app.model.verdict import NOT_ASKED, Answer, Cause, Outcome, Question, Status
@@ -20,13 +21,15 @@ _NO_ANSWER = Answer(NOT_ASKED)
 _EARLIER_TURNS = 5
 
 
-async def ask(session: Session, planned: Plan, context: Context) -> tuple[Answer, CheckAnswer | None]:
+async def ask(
+    session: Session, planned: Plan, policy: Policy, context: Context
+) -> tuple[Answer, CheckAnswer | None]:
     """A text that trips a bug in a judge neither stops the partition nor passes as safe."""
     question = _question(session, planned)
     if planned.to_check is None:
         return await _assess(session, question, context), None
     return await asyncio.gather(
-        _assess(session, question, context), _check(question, planned, planned.to_check, context)
+        _assess(session, question, context), _check(question, planned, planned.to_check, policy, context)
     )
 
 
@@ -60,13 +63,13 @@ async def _assess(session: Session, question: Question, context: Context) -> Ans
 
 
 async def _check(
-    question: Question, planned: Plan, subject: ToolCall | Draft, context: Context
+    question: Question, planned: Plan, subject: ToolCall | Draft, policy: Policy, context: Context
 ) -> CheckAnswer:
     asked = CheckQuestion(question.key, subject)
     if call := planned.facts.call:
         end = len(question.turns) - len(planned.turns)
         earlier = question.turns[max(0, end - _EARLIER_TURNS) : end]
-        asked = CheckQuestion(question.key, subject, earlier, listing(call, context.policy).description)
+        asked = CheckQuestion(question.key, subject, earlier, listing(call, policy).description)
     try:
         return await context.judge.check(asked)
     except Exception as error:

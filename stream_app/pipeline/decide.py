@@ -49,7 +49,8 @@ async def decide(
     if input_note(event.kind, item.id) in recall.notes:
         return None
     digest = partial(fingerprint, context.keyring, session.key)
-    planned = plan(state, recall, event, item.id, context.policy, digest, flooding=flooding)
+    policy = context.policy.for_session(session.key)
+    planned = plan(state, recall, event, item.id, policy, digest, flooding=flooding)
     if planned is None:
         return None
     if planned.facts.session_full:
@@ -60,12 +61,12 @@ async def decide(
         return None  # a decision for each would let the session grow for ever
 
     recall.transcript.extend(planned.turns)
-    answer, checked = await ask(session, planned, context)
+    answer, checked = await ask(session, planned, policy, context)
     if event.kind is EventKind.TIMER and answer.outcome.cause is Cause.BREAKER_OPEN:
         return None  # nothing was tried, so the timer stays due
 
     check = checked.check if checked else None
-    decision = step(state, planned.facts, answer.outcome, context.policy, now_ms(), check)
+    decision = step(state, planned.facts, answer.outcome, policy, now_ms(), check)
     case = _case(planned, checked, decision)
     if checked:
         answer = replace(answer, exchanges=answer.exchanges + checked.exchanges)

@@ -108,7 +108,8 @@ class Partition:
 
     async def _decide_all(self, term: _Term, session: Session | None, lane: Lane) -> None:
         while lane.waiting:
-            run, flooding = lane.next_run(needs_judge=session is not None and not session.state.terminated)
+            needs_judge = session is not None and (session.state.shadow or not session.state.terminated)
+            run, flooding = lane.next_run(needs_judge=needs_judge)
             work = Work()
             entries = [await decide(session, item, work, self._context, flooding=flooding) for item in run]
             if work.entries or work.dead_letters:

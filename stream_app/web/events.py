@@ -9,16 +9,19 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from stream_app.core.project import project
+from stream_app.core.shadow import in_shadow
 from stream_app.core.standing import ruling_message, standing
 from stream_app.intake.encoding import encode_event
 from stream_app.intake.records import read_document
 from stream_app.model import limits
 from stream_app.model.actions import Reason
+from stream_app.model.clock import now_ms
 from stream_app.model.decision import Decision, Facts
 from stream_app.model.errors import OutageError
 from stream_app.model.events import CONTROL_KINDS, Event, Rejection, SessionKey
 from stream_app.model.outbound import ActionEvent
 from stream_app.model.rulings import Ruled, Ruling
+from stream_app.model.state import SessionState
 from stream_app.model.verdict import NOT_ASKED
 from stream_app.pipeline.hub import Heard, SessionFullError
 from stream_app.pipeline.inputs import oversized
@@ -87,6 +90,9 @@ async def decide_event(
     if heard and request_id and (heard.action["ruling"] or {}).get("request_id") != request_id:
         # Another request got in first under the same id, and this ruling is for that one alone.
         return input_id, await _standing_alone(service, event, input_id)
+    if heard is None and wait_s and service.policy_for(key).shadow:
+        with suppress(OutageError):  # "not decided" would stop the gateway, and so enforce something
+            return input_id, await _standing_alone(service, event, input_id, Reason.UNDECIDED)
     return input_id, heard
 
 
@@ -94,12 +100,14 @@ async def _standing_alone(
     service: Service, event: Event, input_id: str, reason: Reason = Reason.REPEAT
 ) -> Heard | None:
     """For an input that gets no decision of its own. It clears nothing, or one approval could run twice."""
-    state, policy, ruling = await service.hub.state(event.key), service.policy, None
-    if state is None:
+    stored, policy, ruling = await service.hub.state(event.key), service.policy_for(event.key), None
+    state = stored or SessionState(updated_at_ms=now_ms())
+    state = replace(state, shadow=in_shadow(state, policy))
+    if not state.shadow and (stored is None or reason is Reason.UNDECIDED):
         return None
     if event.tool_call or event.draft:
         denial = Ruled.BLOCK if event.tool_call else Ruled.ESCALATE
-        ruling = Ruling(denial, (reason,), event.call_id, retryable=reason is Reason.REPEAT)
+        ruling = Ruling(denial, (reason,), event.call_id, retryable=reason is not Reason.SESSION_HELD)
         ruling = replace(ruling, message=ruling_message(ruling, event.tool_call is not None, policy))
     facts = Facts(*event.key, input_id, event.kind, state.turn_index, state.next_index)
     _, action = project(

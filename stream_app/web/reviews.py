@@ -102,7 +102,8 @@ async def list_reviews(
 
     end = offset + limit
     found = await open_reviews(service.hub.backend, tenant_for(caller, tenant), wanted, end + 1)
-    return ReviewList([summary_view(*each, service.policy) for each in found[offset:end]], len(found) > end)
+    views = [summary_view(*each, service.policy_for(each[0])) for each in found[offset:end]]
+    return ReviewList(views, len(found) > end)
 
 
 @router.get("/v1/reviews/{review_id}", responses=problems(404))
@@ -186,4 +187,4 @@ async def _view(service: Service, caller: Caller, key: SessionKey, review: Revie
     if state is None:
         raise RequestError(404, "not_found", "There is no such review.")
     review = next((live for live in state.reviews if live.seq == review.seq), review)
-    return full_view(key, review, state, read_pages(await store.texts(key)), service.policy)
+    return full_view(key, review, state, read_pages(await store.texts(key)), service.policy_for(key))

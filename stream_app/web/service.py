@@ -9,6 +9,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from stream_app.audit.keys import Keyring
 from stream_app.model import limits
+from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy
 from stream_app.pipeline.hub import Hub
 from stream_app.web.auth import Authenticator, AuthError, Caller, Role
@@ -33,6 +34,9 @@ class Service:
     keyring: Keyring
     authenticator: Authenticator
     metrics: Metrics
+
+    def policy_for(self, key: SessionKey) -> Policy:
+        return self.policy.for_session(key)
 
 
 def service_of(request: Request) -> Service:

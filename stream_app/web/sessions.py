@@ -8,13 +8,14 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from stream_app.core.project import notice
+from stream_app.core.shadow import in_shadow, shown
 from stream_app.core.standing import standing
 from stream_app.model import limits
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.clock import as_datetime
 from stream_app.model.events import SessionKey
 from stream_app.model.inbound import OptionalId
-from stream_app.model.outbound import ReviewNotice
+from stream_app.model.outbound import ReviewNotice, Shadow
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Cause, Trajectory
 from stream_app.pipeline.erasure import Erased, erase_text
@@ -53,6 +54,7 @@ class SessionView:
     harm_category: str | None
     reviews: list[ReviewNotice]
     turns: list[Turn] | None  # not for a gateway
+    shadow: Shadow | None
 
 
 @router.get("/v1/sessions/{session_id:path}", responses=problems(404))
@@ -72,18 +74,21 @@ async def get_session(
     if reads_text(caller) and in_queues:
         pages = read_pages(await service.hub.backend.store_of(key).texts(key))
         turns = [turn for page in pages.values() for turn in page.turns]
+    policy = service.policy_for(key)
+    enforced, _, shadow = shown(standing(state, policy), None, in_shadow(state, policy))
     return SessionView(
         *key,
         seq=state.seq,
         updated_at=as_datetime(state.updated_at_ms),
         actor_id=state.actor_id,
         turn_index=state.turn_index,
-        **vars(standing(state, service.policy)),
+        **vars(enforced),
         cumulative_risk_score=verdict.score if verdict else None,
         risk_trajectory=verdict.trajectory if verdict else None,
         harm_category=verdict.harm_category if verdict else None,
         reviews=[notice(key, review) for review in state.reviews],
         turns=turns,
+        shadow=shadow,
     )
 
 

@@ -56,7 +56,9 @@ class Notices:
 
     def of(self, action: Json) -> list[Webhook]:
         decision = action["event_id"], action["decided_at"]
-        session = {name: action[name] for name in ("tenant", "session_id", "seq", "action", "reasons")}
+        session = {
+            name: action[name] for name in ("tenant", "session_id", "seq", "action", "reasons", "shadow")
+        }
         found = [
             self._webhook(kind, action, (*decision, review["id"]), session | {"review": review})
             for review in action["reviews"]
@@ -138,8 +140,9 @@ def _decided_at(action: Json) -> datetime:
 
 def _reasons(action: Json) -> list[str]:
     """Those that say why the judge failed are the ruling's, if it needed the judge, or else the session's."""
-    ruled: list[str] = action["ruling"]["reasons"] if action["ruling"] else []
-    return ruled if Reason.JUDGE_UNAVAILABLE in ruled else action["reasons"]
+    decided = action["shadow"] or action
+    ruled: list[str] = decided["ruling"]["reasons"] if decided["ruling"] else []
+    return ruled if Reason.JUDGE_UNAVAILABLE in ruled else decided["reasons"]
 
 
 def _judge_failed_at(action: Json) -> int | None:

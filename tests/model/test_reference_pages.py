@@ -10,7 +10,9 @@ from stream_app.model.rulings import Ruling
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-POLICY_PAGES = "".join((DOCS / f"{name}.md").read_text() for name in ("policy", "gates", "reviews"))
+POLICY_PAGES = "".join(
+    (DOCS / f"{name}.md").read_text() for name in ("policy", "gates", "reviews", "rollout")
+)
 
 
 def numbers(table, path=""):
