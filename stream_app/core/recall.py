@@ -6,6 +6,7 @@ A note is written by the decision that it follows from, so the audit is enough t
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import NamedTuple
 
 import orjson
 from pydantic import TypeAdapter
@@ -18,6 +19,7 @@ from stream_app.model.rulings import Ruled
 from stream_app.model.state import SessionState
 from stream_app.model.subjects import Case
 from stream_app.model.transcript import Transcript
+from stream_app.model.verdict import Status
 
 _REVIEW = TypeAdapter(Review)
 _DENIALS = {
@@ -26,6 +28,18 @@ _DENIALS = {
     ReviewStatus.CORRECTED: Reason.MODIFIED_BEFORE,
 }
 _GRANTED = (ReviewStatus.OPEN, ReviewStatus.APPROVED, ReviewStatus.USED)
+
+
+class Risk(NamedTuple):
+    """One point of a session's chart."""
+
+    seq: int
+    turn_index: int | None
+    score: float | None
+    harm_category: str | None
+    frozen_by: str | None  # why there was no verdict, so that the score is the last valid one
+    outside: bool  # another classifier's score
+    action: str
 
 
 @dataclass(slots=True)
@@ -62,10 +76,9 @@ class Recall:
     def approved_every_other_stage(self, reviewer: str, review: Review) -> bool:
         if review.correlation_id is None:
             return False
-        reviews = (read_review(note) for name, note in self.notes.items() if name.startswith("review:"))
         stages = [
             stage
-            for stage in reviews
+            for stage in read_reviews(self.notes)
             if stage.correlation_id == review.correlation_id and stage.seq != review.seq
             if stage.status in _GRANTED and stage.reviewers
         ]
@@ -90,8 +103,32 @@ def read_review(note: str) -> Review:
     return _REVIEW.validate_json(note)
 
 
+def read_reviews(notes: Mapping[str, str]) -> list[Review]:
+    """Every review that the session has had."""
+    return [read_review(note) for name, note in notes.items() if name.startswith("review:")]
+
+
+def read_risks(notes: Mapping[str, str]) -> list[Risk]:
+    risks = (Risk(int(name[5:]), *orjson.loads(note)) for name, note in notes.items() if name[:5] == "risk:")
+    return sorted(risks)
+
+
+def _risk_note(decision: Decision) -> tuple[object, ...] | None:
+    outcome, facts, verdict = decision.outcome, decision.facts, decision.state.verdict
+    score: float | None
+    if facts.outside:
+        score, category = facts.outside.risk_score, facts.outside.harm_category
+    elif outcome.status is not Status.NOT_ASKED:
+        score, category = (verdict.score, verdict.harm_category) if verdict else (None, None)
+    else:
+        return None
+    return facts.turn_index, score, category, outcome.cause, bool(facts.outside), decision.standing.action
+
+
 def notes_of(decision: Decision) -> dict[str, str]:
     notes: dict[str, object] = {input_note(decision.facts.kind, decision.facts.input_id): decision.state.seq}
+    if risk := _risk_note(decision):
+        notes[f"risk:{decision.state.seq}"] = risk
     for review in decision.reviews:
         notes[review_note(review.seq)] = review
         if review.replaced_fingerprint:

@@ -5,8 +5,9 @@ The store announces each action as it applies the decision, so a caller can read
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import orjson
@@ -88,6 +89,16 @@ async def whole(store: Store) -> Store:
     if await store.bookmark() is None:
         raise OutageError("No worker has brought the store up to date.")
     return store
+
+
+async def read_states(backend: Backend, keys: Iterable[SessionKey]) -> dict[SessionKey, SessionState]:
+    """Of those that exist, with one request to each partition."""
+    homes: defaultdict[Store, list[SessionKey]] = defaultdict(list)
+    for key in dict.fromkeys(keys):
+        homes[backend.store_of(key)].append(key)
+    found = await asyncio.gather(*(store.controls(held) for store, held in homes.items()))
+    pairs = zip(chain(*homes.values()), chain(*found), strict=True)
+    return {key: read_control(control).state for key, control in pairs if control}
 
 
 async def _action_for(input_id: str, inbox: asyncio.Queue[Heard | None], wait_s: float) -> Heard | None:

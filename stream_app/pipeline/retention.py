@@ -9,6 +9,7 @@ from stream_app.core.recall import notes_of
 from stream_app.model.events import EventKind
 from stream_app.model.settings import DAY_S, Settings
 from stream_app.model.state import SessionState
+from stream_app.pipeline.queue import filings
 from stream_app.store.formats import Control, write_page
 from stream_app.store.port import Change
 
@@ -52,7 +53,7 @@ class Retention:
             keep_text_ms=None if keep_text_ms is None else max(keep_text_ms, 1),
             retry_at_ms=state.wait.retry_at_ms if state.wait else None,
             deadline_ms=state.next_deadline_ms,
-            review_rank=min((review.rank for review in state.reviews if review.is_open), default=None),
+            filings=filings(record.key, state),
             actor_id=state.actor_id,
             announcement=announcement,
         )

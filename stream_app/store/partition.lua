@@ -1,14 +1,28 @@
 -- Every guarded operation on one partition. All keys share its hash tag, so they are in one cluster slot.
 --
--- KEYS: meta, pending, timers, deadlines, reviews, then the operation's own
+-- KEYS: meta, pending, timers, deadlines, reviews, filed, then the operation's own
 -- ARGV: operation, owner, writes that the owner has seen succeed, then the operation's own
 
-local meta, pending, timers, deadlines, reviews = unpack(KEYS, 1, 5)
+local meta, pending, timers, deadlines, reviews, filed = unpack(KEYS, 1, 6)
 local operation, owner, writes = ARGV[1], ARGV[2], tonumber(ARGV[3])
 
 if operation == 'claim' then
   redis.call('HSET', meta, 'owner', owner, 'writes', 0)
   return {redis.call('HGET', meta, 'bookmark') or '', redis.call('GET', pending) or ''}
+end
+
+-- A member of `reviews` is a shelf, a line break and an item. All score 0, so they sort as text.
+if operation == 'shelves' then
+  local shelves, from, last = {}, '[' .. ARGV[4], '(' .. ARGV[4] .. '\255'
+  while true do
+    local member = redis.call('ZRANGEBYLEX', reviews, from, last, 'LIMIT', 0, 1)[1]
+    if not member then return shelves end
+    local shelf = string.sub(member, 1, string.find(member, '\n', 1, true) - 1)
+    local low, high = '[' .. shelf .. '\n', '(' .. shelf .. '\n\255'
+    local first = redis.call('ZRANGEBYLEX', reviews, low, high, 'LIMIT', 0, ARGV[5])
+    shelves[#shelves + 1] = {shelf, redis.call('ZLEXCOUNT', reviews, low, high), first}
+    from = high
+  end
 end
 
 -- An emptied Redis has no owner, and one that was rolled back has counted too few writes.
@@ -18,12 +32,12 @@ if found[1] ~= owner or tonumber(found[2]) < writes then
 end
 
 if operation == 'due' then
-  return redis.call('ZRANGEBYSCORE', KEYS[6], '-inf', ARGV[4], 'WITHSCORES', 'LIMIT', 0, ARGV[5])
+  return redis.call('ZRANGEBYSCORE', KEYS[7], '-inf', ARGV[4], 'WITHSCORES', 'LIMIT', 0, ARGV[5])
 end
 
 if operation == 'load' then
   local sessions, bytes_left = {}, tonumber(ARGV[4])
-  for k = 6, #KEYS, 3 do
+  for k = 7, #KEYS, 3 do
     local control = redis.call('GET', KEYS[k])
     local pages = control and redis.call('HGETALL', KEYS[k + 2]) or {}
     sessions[#sessions + 1] = control and {control, redis.call('HGETALL', KEYS[k + 1]), pages} or {}
@@ -39,6 +53,16 @@ end
 
 local function index(key, name, score)
   if score then redis.call('ZADD', key, score, name) else redis.call('ZREM', key, name) end
+end
+
+local function refile(name, members)
+  local before = redis.call('HGET', filed, name)
+  if before then
+    for _, member in ipairs(cjson.decode(before)) do redis.call('ZREM', reviews, member) end
+    redis.call('HDEL', filed, name)
+  end
+  for _, member in ipairs(members) do redis.call('ZADD', reviews, 0, member) end
+  if #members > 0 then redis.call('HSET', filed, name, cjson.encode(members)) end
 end
 
 -- Rows come as one JSON argument, which costs the client far less than a dozen arguments each.
@@ -59,14 +83,14 @@ elseif operation == 'bookmark' then
 elseif operation == 'text' then
   for n, row in rows() do
     local seq, text, keep_ms = unpack(row)
-    redis.call('HSET', KEYS[5 + n], seq, text)
-    keep(KEYS[5 + n], keep_ms)
+    redis.call('HSET', KEYS[6 + n], seq, text)
+    keep(KEYS[6 + n], keep_ms)
   end
 elseif operation == 'apply' then
-  local k = 6
+  local k = 7
   for _, row in rows() do
     local name, seq, control, notes, text, drop_text, drop_notes, keep_ms, keep_text_ms, retry_at, deadline,
-      review_rank, has_actor, announcement = unpack(row)
+      members, has_actor, announcement = unpack(row)
     local control_key, notes_key, text_key = KEYS[k], KEYS[k + 1], KEYS[k + 2]
     k = k + 3
     redis.call('SET', control_key, control)
@@ -79,7 +103,7 @@ elseif operation == 'apply' then
     keep(text_key, keep_text_ms)
     index(timers, name, retry_at)
     index(deadlines, name, deadline)
-    index(reviews, name, review_rank)
+    refile(name, members)
     -- pcall, so that a worker needs no right to the channel unless servers run too.
     if announcement ~= '' then redis.pcall('PUBLISH', ARGV[6], name .. '\n' .. announcement) end
     if has_actor then

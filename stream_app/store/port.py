@@ -35,7 +35,7 @@ class Change(NamedTuple):
     keep_text_ms: int | None = None
     retry_at_ms: int | None = None
     deadline_ms: int | None = None
-    review_rank: int | None = None  # of its most pressing open review
+    filings: tuple[tuple[str, str], ...] = ()  # all its shelves and items, which hold no line break
     actor_id: str | None = None
     announcement: bytes = b""  # for servers that wait on the session. It is not stored, and can be missed
 
@@ -51,6 +51,11 @@ class Stored(NamedTuple):
     control: bytes
     notes: dict[str, str]
     texts: dict[int, bytes]  # by seq, in order
+
+
+class Shelf(NamedTuple):
+    size: int
+    first: list[str]  # its lowest items, in order
 
 
 class Claim(NamedTuple):
@@ -94,8 +99,10 @@ class Store(Protocol):
     async def texts(self, key: SessionKey, seq: int | None = None) -> dict[int, bytes]:
         """All of a session's pages in order, or only that one."""
 
-    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
-        """Sessions that have one, with their rank, lowest first."""
+    async def notes(self, key: SessionKey) -> dict[str, str]: ...
+
+    async def shelves(self, prefix: str, limit: int) -> dict[str, Shelf]:
+        """Those whose name starts with `prefix`, each with at most `limit` items. None is empty."""
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]: ...
 

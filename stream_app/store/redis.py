@@ -21,6 +21,7 @@ from stream_app.store.port import (
     Claim,
     OnAnnouncement,
     Schedule,
+    Shelf,
     Stored,
     TextChange,
     decode_key,
@@ -119,7 +120,7 @@ class RedisStore:
         self._script = client.register_script(_SCRIPT)
         self._stem = f"{prefix}:{{{prefix}.{partition}}}:".encode()
         self._shared_keys = [
-            self._stem + name for name in (b"meta", b"pending", b"timers", b"deadlines", b"reviews")
+            self._stem + name for name in (b"meta", b"pending", b"timers", b"deadlines", b"reviews", b"filed")
         ]
         self._channel = _channel(prefix)
         self._owner = ""
@@ -161,7 +162,7 @@ class RedisStore:
                     _digits(change.keep_text_ms),
                     _digits(change.retry_at_ms),
                     _digits(change.deadline_ms),
-                    _digits(change.review_rank),
+                    ["\n".join(filing) for filing in change.filings],
                     bool(change.actor_id),
                     change.announcement.decode(),
                 )
@@ -200,8 +201,15 @@ class RedisStore:
         page = await self._command("HGET", text_key, seq)
         return {seq: page} if page else {}
 
-    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
-        return _scored(await self._command("ZRANGE", self._stem + b"reviews", 0, -1, "WITHSCORES"))
+    async def notes(self, key: SessionKey) -> dict[str, str]:
+        found = await self._command("HGETALL", self._session_keys(encode_name(*key))[1])
+        return {name.decode(): value.decode() for name, value in found.items()}
+
+    async def shelves(self, prefix: str, limit: int) -> dict[str, Shelf]:
+        return {
+            name.decode(): Shelf(size, [member[len(name) + 1 :].decode() for member in first])
+            for name, size, first in await self._run("shelves", prefix.encode(), limit)
+        }
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
         names = await self._command("SMEMBERS", self._actor_key(tenant, actor_id))

@@ -15,6 +15,7 @@ from stream_app.store.port import (
     Claim,
     OnAnnouncement,
     Schedule,
+    Shelf,
     Stored,
     TextChange,
     decode_key,
@@ -29,8 +30,7 @@ PRAGMA foreign_keys = ON;
 CREATE TABLE IF NOT EXISTS partition (id INTEGER PRIMARY KEY, owner TEXT, bookmark BLOB, pending BLOB);
 CREATE TABLE IF NOT EXISTS sessions (
     name BLOB PRIMARY KEY, control BLOB NOT NULL,
-    expires_at_ms INTEGER, text_expires_at_ms INTEGER, retry_at_ms INTEGER, deadline_ms INTEGER,
-    review_rank INTEGER
+    expires_at_ms INTEGER, text_expires_at_ms INTEGER, retry_at_ms INTEGER, deadline_ms INTEGER
 );
 CREATE TABLE IF NOT EXISTS notes (
     name BLOB REFERENCES sessions ON DELETE CASCADE, note TEXT, value TEXT, PRIMARY KEY (name, note)
@@ -41,20 +41,22 @@ CREATE TABLE IF NOT EXISTS texts (
 CREATE TABLE IF NOT EXISTS actors (
     name BLOB REFERENCES sessions ON DELETE CASCADE, actor BLOB, PRIMARY KEY (name, actor)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS filings (
+    shelf TEXT, item TEXT, name BLOB REFERENCES sessions ON DELETE CASCADE, PRIMARY KEY (shelf, item)
+) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_actor ON actors (actor);
 CREATE INDEX IF NOT EXISTS by_expiry ON sessions (expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_text_expiry ON sessions (text_expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_retry ON sessions (retry_at_ms) WHERE retry_at_ms NOTNULL;
 CREATE INDEX IF NOT EXISTS by_deadline ON sessions (deadline_ms) WHERE deadline_ms NOTNULL;
-CREATE INDEX IF NOT EXISTS by_review ON sessions (review_rank) WHERE review_rank NOTNULL;
+CREATE INDEX IF NOT EXISTS by_session ON filings (name);
 INSERT OR IGNORE INTO partition (id) VALUES (0);
 PRAGMA wal_checkpoint(TRUNCATE);  -- a crash just after an erasure leaves the text in the write-ahead log
 """
 
 _SAVE_SESSION = """
-INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
-SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, deadline_ms = ?6,
-    review_rank = ?7
+INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, deadline_ms = ?6
 """
 _SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
 
@@ -141,10 +143,18 @@ class SqliteStore:
         with self._transaction(as_owner=False) as db:
             return _texts(db, encode_name(*key), seq)
 
-    async def open_reviews(self) -> list[tuple[SessionKey, int]]:
-        query = "SELECT name, review_rank FROM sessions WHERE review_rank NOTNULL ORDER BY review_rank"
+    async def notes(self, key: SessionKey) -> dict[str, str]:
         with self._transaction(as_owner=False) as db:
-            return [(decode_key(name), rank) for name, rank in db.execute(query)]
+            return _notes(db, encode_name(*key))
+
+    async def shelves(self, prefix: str, limit: int) -> dict[str, Shelf]:
+        sizes = "SELECT shelf, count(*) FROM filings WHERE shelf >= ?1 AND shelf < ?1 || x'ff' GROUP BY shelf"
+        first = "SELECT item FROM filings WHERE shelf = ? ORDER BY item LIMIT ?"
+        with self._transaction(as_owner=False) as db:
+            return {
+                shelf: Shelf(size, [item for (item,) in db.execute(first, (shelf, limit))])
+                for shelf, size in db.execute(sizes, (prefix,)).fetchall()
+            }
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]:
         with self._transaction(as_owner=False) as db:
@@ -179,8 +189,11 @@ def _load(db: sqlite3.Connection, name: bytes) -> Stored | None:
     control = _control(db, name)
     if control is None:
         return None
-    notes = dict(db.execute("SELECT note, value FROM notes WHERE name = ?", (name,)))
-    return Stored(control, notes, _texts(db, name, None))
+    return Stored(control, _notes(db, name), _texts(db, name, None))
+
+
+def _notes(db: sqlite3.Connection, name: bytes) -> dict[str, str]:
+    return dict(db.execute("SELECT note, value FROM notes WHERE name = ?", (name,)))
 
 
 def _texts(db: sqlite3.Connection, name: bytes, seq: int | None) -> dict[int, bytes]:
@@ -192,10 +205,10 @@ def _texts(db: sqlite3.Connection, name: bytes, seq: int | None) -> dict[int, by
 def _apply(db: sqlite3.Connection, change: Change) -> None:
     name = encode_name(*change.key)
     expiries = _expiry(change.keep_ms), _expiry(change.keep_text_ms)
-    db.execute(
-        _SAVE_SESSION,
-        (name, change.control, *expiries, change.retry_at_ms, change.deadline_ms, change.review_rank),
-    )
+    db.execute(_SAVE_SESSION, (name, change.control, *expiries, change.retry_at_ms, change.deadline_ms))
+    db.execute("DELETE FROM filings WHERE name = ?", (name,))
+    if change.filings:
+        db.executemany("INSERT INTO filings VALUES (?, ?, ?)", [(*each, name) for each in change.filings])
     if change.drop_notes:
         db.execute("DELETE FROM notes WHERE name = ?", (name,))
     if change.drop_text:

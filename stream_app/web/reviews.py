@@ -16,7 +16,7 @@ from stream_app.model.clock import now_ms
 from stream_app.model.events import EventKind, Label, SessionKey, Verb
 from stream_app.model.reviews import VERBS, Refusal, Review, ReviewKind, read_review_id
 from stream_app.pipeline.inputs import control_record
-from stream_app.pipeline.queue import open_reviews
+from stream_app.pipeline.queue import Group, open_reviews
 from stream_app.store.formats import read_pages
 from stream_app.web.auth import Caller
 from stream_app.web.bodies import body_schema, read_model
@@ -97,13 +97,12 @@ async def list_reviews(
     """Open reviews, by priority and then by time left."""
     service = service_of(request)
 
-    def wanted(review: Review) -> bool:
-        return _in_queues(caller, review) and queue in (None, review.queue) and kind in (None, review.kind)
+    def wanted(group: Group) -> bool:
+        return _in_queues(caller, group) and queue in (None, group.queue) and kind in (None, group.kind)
 
-    end = offset + limit
-    found = await open_reviews(service.hub.backend, tenant_for(caller, tenant), wanted, end + 1)
-    views = [summary_view(*each, service.policy_for(each[0])) for each in found[offset:end]]
-    return ReviewList(views, len(found) > end)
+    found, total = await open_reviews(service.hub.backend, tenant_for(caller, tenant), wanted, offset, limit)
+    views = [summary_view(*each, service.policy_for(each.key)) for each in found]
+    return ReviewList(views, total > offset + limit)
 
 
 @router.get("/v1/reviews/{review_id}", responses=problems(404))
@@ -162,7 +161,7 @@ async def decide_review(
     return await _view(service, caller, *await _find(service, caller, review_id))
 
 
-def _in_queues(caller: Caller, review: Review) -> bool:
+def _in_queues(caller: Caller, review: Review | Group) -> bool:
     return caller.queues is None or review.queue in caller.queues
 
 

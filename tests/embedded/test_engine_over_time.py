@@ -4,7 +4,7 @@ import json
 import pytest
 
 from stream_app.model import limits
-from stream_app.model.events import SessionKey
+from stream_app.pipeline.queue import count_reviews
 from stream_app.store.port import Schedule
 from tests.cli.in_process import run_turnwatch
 from tests.embedded.live import actions, files_holding, ladder, live_engine, run_live, send, shift_clock
@@ -31,7 +31,7 @@ async def test_case_15_a_timer_rescores_missed_turns_even_after_a_restart(folder
     assert last_actions() == ["restrict_tools"] * 2
     async with live_engine(folder) as engine:
         await asyncio.to_thread(wait_until, lambda: "restrict_tools" not in last_actions())
-        assert [key for key, _ in await engine.store.open_reviews()] == [SessionKey(None, "risky")]
+        assert (await count_reviews([engine.store])).total() == 1
         assert await engine.store.due(Schedule.RETRIES, 2**62, 9) == []
     assert last_actions() == ["continue", "human_review"]
     assert ["One", "Two"] in map(texts, judge.requests[-2:])
@@ -108,7 +108,7 @@ async def test_reviews_and_terminations_do_not_expire_and_keep_their_text(folder
     await run_live(folder, turn("held", "Old words, risk=0.85"), turn("ended", "risk=0.99"))
     shift_clock(monkeypatch, days=4000)
     async with live_engine(folder) as engine:
-        assert len(await engine.store.open_reviews()) == 2
+        assert (await count_reviews([engine.store])).total() == 2
         await send(engine, turn("held", "Back again"), turn("ended"))
     assert (ladder(folder, "held"), ladder(folder, "ended")) == (["human_review"] * 2, ["terminate"] * 2)
     assert texts(judge.requests[-1]) == ["Old words, risk=0.85", "Back again"]

@@ -17,6 +17,7 @@ from stream_app.model.events import SessionKey
 from stream_app.model.settings import DAY_S
 from stream_app.pipeline.embedded import engine
 from stream_app.pipeline.embedded.jsonl_log import is_erased_stub
+from stream_app.pipeline.queue import count_reviews
 from stream_app.store.redis import RedisStore
 from stream_app.store.sqlite import SqliteStore
 from tests.embedded.live import actions, files_holding, run_live, shift_clock
@@ -99,7 +100,7 @@ async def test_the_sqlite_sample_carries_on(sample, folder, judge, monkeypatch, 
     set_clock(monkeypatch, sample, days_later)
     unpack(sample, folder, ["store", "inbox"])
     with closing(SqliteStore(folder / "store.sqlite")) as store:
-        assert len(await store.open_reviews()) == 5
+        assert (await count_reviews([store])).total() == 7
     await carry_on(folder, judge, days_later)
 
 
@@ -111,7 +112,7 @@ async def test_the_redis_sample_carries_on(sample, folder, judge, monkeypatch, r
     async with Redis.from_url(redis_url, protocol=2) as client:
         await fill_redis(client, sample, prefix, days_later)
         store = RedisStore(client, prefix, 0)
-        assert len(await store.open_reviews()) == 5
+        assert (await count_reviews([store])).total() == 7
         assert await store.sessions_of("acme", "bob") == [SessionKey("acme", "warned")] * (days_later < 30)
         store.close = lambda: None
         monkeypatch.setattr(engine, "SqliteStore", lambda *arguments: store)

@@ -11,8 +11,8 @@ FOLLOW_UP = [turn("ended"), turn("held"), turn("plain", "last words")]
 
 
 def open_reviews(deployment):
-    keys = [key for key in deployment.redis_keys() if key.endswith(b":reviews")]
-    return sorted(name for key in keys for name in deployment.redis.zrange(key, 0, -1))
+    keys = [key for key in deployment.redis_keys() if key.endswith(b":filed")]
+    return sorted(name for key in keys for name in deployment.redis.hkeys(key))
 
 
 def assert_nothing_was_forgotten(deployment, judge):

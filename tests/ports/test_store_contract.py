@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from stream_app.model.errors import OutOfStepError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import LOAD_BYTES, Change, Claim, Schedule, Stored, TextChange
+from stream_app.store.port import LOAD_BYTES, Change, Claim, Schedule, Shelf, Stored, TextChange
 from stream_app.store.redis import RedisStore
 from stream_app.store.sqlite import SqliteStore
 
@@ -86,12 +86,13 @@ async def test_answers_line_up_with_the_keys_asked_for(store):
 
 
 async def test_applying_a_batch_twice_is_the_same_as_once(store):
-    batch = [change(A, 1, actor_id="ann"), change(A, 2, retry_at_ms=5, review_rank=5)]
+    batch = [change(A, 1, actor_id="ann"), change(A, 2, retry_at_ms=5, filings=(("s", "a"),))]
     await apply(store, *batch)
     once = await load(store, A)
     await apply(store, *batch)
     assert await load(store, A) == once
-    assert (await store.due(Schedule.RETRIES, 9, 9), await store.open_reviews()) == ([(A, 5)], [(A, 5)])
+    assert await store.due(Schedule.RETRIES, 9, 9) == [(A, 5)]
+    assert await store.shelves("", 9) == {"s": Shelf(1, ["a"])}
     assert await store.sessions_of(None, "ann") == [A]
 
 
@@ -99,9 +100,10 @@ async def test_odd_names_stay_apart_and_odd_text_stays_whole(store):
     pairs = [(None, "a:b"), ("a", "b"), ("null", "a:b"), ("a:", "b"), ("a", ":b"), (None, '{x}"\\/\0 語😀*')]
     keys = [SessionKey(*pair) for pair in pairs]
     texts = [repr(key).encode() + b'\0\n"\\/' for key in keys]
-    await apply(store, *(change(key, 1, text=texts[n], review_rank=n) for n, key in enumerate(keys)))
+    filed = [((repr(key), repr(key)),) for key in keys]
+    await apply(store, *(change(key, 1, text=texts[n], filings=filed[n]) for n, key in enumerate(keys)))
     assert [found.texts for found in await store.load(keys)] == [{1: text} for text in texts]
-    assert [key for key, _ in await store.open_reviews()] == keys
+    assert await store.shelves("", 9) == {repr(key): Shelf(1, [repr(key)]) for key in keys}
 
 
 async def test_dropping_text_keeps_the_notes_unless_they_are_dropped_too(store):
@@ -140,15 +142,18 @@ async def test_deadlines_have_a_schedule_of_their_own(store):
 async def test_a_server_reads_notes_and_pages_with_no_claim(store, successor):
     await apply(store, change(A, 9), change(A, 10))
     assert [await successor.note(A, name) for name in ("last", "note 9", "other")] == ["10", "", None]
+    assert await successor.notes(A) == {"last": "10", "note 9": "", "note 10": ""}
     assert list(await successor.texts(A)) == [9, 10]
     assert (await successor.texts(A, 9), await successor.texts(A, 8)) == ({9: b"text 9"}, {})
 
 
-async def test_reviews_are_listed_by_rank_until_they_close(store):
-    await apply(store, *(change(key, 1, review_rank=at) for key, at in ((A, 3), (B, 1), (C, 2))))
-    assert await store.open_reviews() == [(B, 1), (C, 2), (A, 3)]
-    await apply(store, change(B, 2))
-    assert await store.open_reviews() == [(C, 2), (A, 3)]
+async def test_shelves_are_counted_and_kept_in_order_until_a_session_files_something_else(store, successor):
+    filed = {A: (("x", "3"), ("x語", "4")), B: (("x", "1"), ("y", "1")), C: (("x", "2"),)}
+    await apply(store, *(change(key, 1, filings=filings) for key, filings in filed.items()))
+    assert await successor.shelves("x", 2) == {"x": Shelf(3, ["1", "2"]), "x語": Shelf(1, ["4"])}
+    await apply(store, change(B, 2), change(A, 2, filings=(("x", "0"),)))
+    assert await successor.shelves("", 9) == {"x": Shelf(2, ["0", "2"])}
+    assert (await successor.shelves("", 0), await successor.shelves("y", 9)) == ({"x": Shelf(2, [])}, {})
 
 
 async def test_an_actor_is_found_in_every_session_that_named_them_within_a_tenant(store):
