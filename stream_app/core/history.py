@@ -23,6 +23,9 @@ class Arrival(NamedTuple):
 def new_turns(transcript: Transcript, next_index: int, event: Event) -> Arrival:
     """`next_index` is where the conversation goes on."""
     latest = transcript.latest
+    if event.delta:
+        turns = tuple(Turn(index, *message) for index, message in enumerate(event.messages, next_index))
+        return Arrival(turns, next_index + len(turns))
     if event.kind is EventKind.HISTORY:
         return _from_history(transcript, next_index, event.messages)
     if not event.messages:

@@ -28,4 +28,6 @@ def _content(event: Event) -> dict[str, Any]:
     if parts := event.draft or event.outside:
         return vars(parts)
     messages = [{"role": role, "content": text} for role, text in event.messages]
-    return {"messages": messages} if event.kind is EventKind.HISTORY else next(iter(messages), {})
+    if event.kind is EventKind.HISTORY:
+        return {"delta": event.delta or None, "messages": messages}
+    return next(iter(messages), {})

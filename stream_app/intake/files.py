@@ -9,7 +9,14 @@ from typing import Any
 import orjson
 
 from stream_app.intake.json_text import dump_json
-from stream_app.intake.records import parse_record, read_document, read_record, type_of
+from stream_app.intake.records import (
+    parse_record,
+    read_document,
+    read_record,
+    type_of,
+    unwrapped,
+    with_own_session,
+)
 from stream_app.intake.salvage import TAIL_BYTES
 from stream_app.intake.source import Source
 from stream_app.intake.splitting import Mark, Piece, split
@@ -23,6 +30,7 @@ _OBJECT_START = re.compile(rb"""[\s\[]*\{\s*(?:["']|\w+\s*:|\}?\Z)""")
 
 # Lines with such a field belong to sessions of their own, and must not be merged into one.
 _SESSION_FIELD = re.compile(r"tenant|(?:session|conversation|thread|chat)[ _-]?id|session", re.IGNORECASE)
+_RESPONSES_ITEM = re.compile(r"reasoning|item_reference|(?!tool_call)\w+_call(?:_output)?")
 
 
 @dataclass(frozen=True)
@@ -122,11 +130,13 @@ class _Reader:
         data = piece.data
         if isinstance(document, list):
             document = {"messages": document}
+        elif isinstance(document, dict):
+            document = unwrapped(document)
         if isinstance(document, Rejection):
             parsed: Event | Rejection = document
         elif isinstance(document, dict) and type_of(document) == "history":
             self._conversations += 1
-            if document.get("session_id") in (None, ""):
+            if with_own_session(document)["session_id"] is None:
                 return self._unnamed_conversation(piece, document)
             parsed = read_document(document)
         else:
@@ -146,12 +156,11 @@ class _Reader:
 
 
 def _is_loose_message(document: Any) -> bool:
-    return (
-        isinstance(document, dict)
-        and "role" in document
-        and type_of(document) == "turn"
-        and not _names_a_session(document)
-    )
+    if not isinstance(document, dict):
+        return False
+    name = type_of(document)
+    is_message = name in ("turn", "message") and ("role" in document or "parts" in document)
+    return bool(is_message or _RESPONSES_ITEM.fullmatch(name)) and not _names_a_session(document)
 
 
 def _names_a_session(document: Any) -> bool:

@@ -1,23 +1,23 @@
 """One record of the log, read into an event or a rejection."""
 
+from dataclasses import replace
 from json import JSONDecodeError
 from typing import Any
 
 from pydantic import ValidationError
 
+from stream_app.intake import cloudevents
+from stream_app.intake.api_bodies import conversation_id, read_conversation
 from stream_app.intake.encoding import encode_event
 from stream_app.intake.json_text import NestingError, load_json
-from stream_app.intake.rendering import (
-    exact_arguments,
-    render_call,
-    render_content,
-    render_draft,
-    render_message,
-)
+from stream_app.intake.messages import ShapeError, rendered, split_message
+from stream_app.intake.parts import Json, render_content
+from stream_app.intake.rendering import exact_arguments, render_call, render_draft
 from stream_app.intake.salvage import salvage_fields, session_of
 from stream_app.model import inbound, limits
 from stream_app.model.errors import describe_invalid
 from stream_app.model.events import (
+    CONTROL_KINDS,
     Command,
     Event,
     EventKind,
@@ -35,7 +35,6 @@ _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
     kind.value: (kind, model)
     for kind, model in (
         (EventKind.TURN, inbound.TurnEvent),
-        (EventKind.HISTORY, inbound.HistoryEvent),
         (EventKind.TOOL_CALL, inbound.ToolCallEvent),
         (EventKind.TOOL_RESULT, inbound.ToolResultEvent),
         (EventKind.ANSWER, inbound.AnswerEvent),
@@ -50,12 +49,31 @@ _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
     )
 }
 _UNKNOWN_TYPE = "type: must be turn, tool_call, tool_result, answer, score or session_end"
+_BODY_FIELDS = frozenset({*inbound.MESSAGE_FIELDS, "request", "response"})
+_BESIDE_CONTENT = frozenset(inbound.MessageBody.model_fields) - {"content"}
+_UNKNOWN_SHAPE = "not a known event or request body: it has no role, and none of request, " + ", ".join(
+    inbound.MESSAGE_FIELDS
+)
+_NO_SESSION = (
+    "session_id: missing, and the body names no conversation. "
+    "Add the field, or over HTTP the X-Session-Id header"
+)
 
 
-def read_record(value: bytes | None, key: bytes | None = None) -> Event | Rejection:
-    """Never raises. The log's `key` only names the session of a rejected record that names none itself."""
+def read_record(
+    value: bytes | None, key: bytes | None = None, attributes: Json | None = None
+) -> Event | Rejection:
+    """Never raises. The log's `key` only names the session of a rejected record that names none itself.
+
+    `attributes` are those of a CloudEvent in binary mode.
+    """
     document = parse_record(value or b"", limits.RECORD_BYTES, key)
-    return document if isinstance(document, Rejection) else read_document(document, key)
+    if not isinstance(document, Rejection):
+        return read_document(document if attributes is None else attributes | {"data": document}, key)
+    if attributes is None:
+        return document
+    fields = cloudevents.session_fields(attributes, salvage_fields(value or b""))
+    return replace(document, key=session_of(fields, key))
 
 
 def encode_turn(
@@ -83,39 +101,90 @@ def read_document(document: Any, log_key: bytes | None = None) -> Event | Reject
     """Reads a value that `parse_record` gave."""
     if not isinstance(document, dict):
         return Rejection(RejectionReason.MALFORMED, "not a JSON object", session_of({}, log_key))
+    if "specversion" in document and isinstance(document := unwrapped(document, log_key), Rejection):
+        return document
     name = type_of(document)
     reason = RejectionReason.INVALID
-    if name not in _WIRE_MODELS:
-        detail = _UNKNOWN_TYPE
-    elif name == "history" and _too_many(document.get("messages")):
-        reason, detail = RejectionReason.TOO_LARGE, f"messages: more than {limits.SESSION_TURNS}"
-    else:
+    try:
+        if name == "history":
+            document = with_own_session(document)
+            return _history(document)
+        if name not in _WIRE_MODELS:
+            raise ShapeError(_UNKNOWN_TYPE)
         kind, model = _WIRE_MODELS[name]
-        try:
-            return _event(kind, model.__pydantic_validator__.validate_python(document))
-        except ValidationError as error:
-            detail = describe_invalid(error).replace(" or instance of ChatMessage", "")
+        return _event(kind, model.__pydantic_validator__.validate_python(document))
+    except ShapeError as error:
+        reason, detail = error.reason, str(error)
+    except ValidationError as error:
+        is_unknown = name == "turn" and not document.keys() & {"role", "content"}
+        detail = _UNKNOWN_SHAPE if is_unknown else describe_invalid(error)
     return Rejection(reason, detail, session_of(document, log_key))
 
 
-def type_of(document: dict[str, Any]) -> str:
+def unwrapped(document: Json, log_key: bytes | None = None) -> Json | Rejection:
+    """The event inside a CloudEvent. Any other document is its own event."""
+    if not cloudevents.is_structured(document):
+        return document
+    try:
+        event = cloudevents.unwrap(document)
+    except ShapeError as error:
+        fields = cloudevents.session_fields(document, document.get("data"))
+        return Rejection(error.reason, str(error), session_of(fields, log_key))
+    if cloudevents.is_structured(event):
+        return Rejection(RejectionReason.INVALID, "data: is a CloudEvent too", session_of(event, log_key))
+    if type_of(event) in CONTROL_KINDS:
+        # No signature covers the attributes, and Turnwatch never wraps its own events.
+        detail = "a control event, but inside a CloudEvent"
+        return Rejection(RejectionReason.BAD_SIGNATURE, detail, session_of(event, log_key))
+    return event
+
+
+def type_of(document: Json) -> str:
     name = document.get("type")
-    if name is None or name == "turn":
-        return "turn" if document.get("messages") is None else "history"
-    return name if isinstance(name, str) else ""
+    if name is not None and name != "turn":
+        return name if isinstance(name, str) else ""
+    if document.get("messages") is not None:
+        return "history"
+    is_turn = "role" in document or all(document.get(field) is None for field in _BODY_FIELDS)
+    return "turn" if is_turn else "history"
 
 
-def _too_many(messages: Any) -> bool:
-    return isinstance(messages, list) and len(messages) > limits.SESSION_TURNS
+def with_own_session(history: Json) -> Json:
+    """An untouched request body can name its conversation in a field of its own."""
+    if history.get("session_id") in (None, ""):
+        return history | {"session_id": conversation_id(history)}
+    return history
+
+
+def _history(document: Json) -> Event:
+    if all(document.get(field) is None for field in _BODY_FIELDS):
+        raise ShapeError(_UNKNOWN_SHAPE)
+    messages, delta = read_conversation(document)
+    if document["session_id"] is None:
+        raise ShapeError(_NO_SESSION)
+    model = inbound.BodyEvent if document.get("messages") is None else inbound.HistoryEvent
+    wire = model.model_validate(document)
+    if isinstance(wire, inbound.HistoryEvent) and wire.role is not None and wire.has_content():
+        newest = rendered(split_message(wire, wire.role))
+        if messages[-len(newest) :] != newest:  # some senders put the newest message in both places
+            messages += newest
+    if len(messages) > limits.SESSION_TURNS:
+        raise ShapeError(f"messages: more than {limits.SESSION_TURNS}", RejectionReason.TOO_LARGE)
+    key = SessionKey(wire.tenant, wire.session_id)
+    return Event(EventKind.HISTORY, key, tuple(messages), wire.event_id, actor_id=wire.actor_id, delta=delta)
 
 
 def _event(kind: EventKind, wire: inbound.InboundEvent) -> Event:
     fields: dict[str, Any] = {}
     match wire:
+        case inbound.TurnEvent() if type(wire.content) is str and _BESIDE_CONTENT.isdisjoint(
+            wire.model_fields_set
+        ):
+            fields = {"messages": (Message(wire.role, wire.content),)}
         case inbound.TurnEvent():
-            fields = {"messages": (Message(wire.role, render_message(wire)),)}
-        case inbound.HistoryEvent():
-            fields = {"messages": _history(wire)}
+            fields = {"messages": tuple(rendered(split_message(wire, wire.role)))}
+            if len(fields["messages"]) > 1:  # it carried tool results
+                kind, fields["delta"] = EventKind.HISTORY, True
         case inbound.ToolCallEvent():
             call = _tool_call(wire)
             message = Message(Role.ASSISTANT, render_call(call.tool, call.arguments))
@@ -159,12 +228,3 @@ def _tool_call(wire: inbound.ToolCallEvent) -> ToolCall:
         context=render_content(wire.context),
         correlation_id=wire.correlation_id,
     )
-
-
-def _history(wire: inbound.HistoryEvent) -> tuple[Message, ...]:
-    messages = [Message(message.role, render_message(message)) for message in wire.messages]
-    if wire.role is not None and wire.has_content():
-        newest = Message(wire.role, render_message(wire))
-        if messages[-1:] != [newest]:  # some senders put the newest message in both places
-            messages.append(newest)
-    return tuple(messages)

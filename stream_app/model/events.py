@@ -128,6 +128,7 @@ class Event:
     hindsight: Hindsight | None = None
     comment: str = ""
     replacement: str = ""  # a reviewer's new arguments, or corrected answer
+    delta: bool = False  # a history that holds only what follows the session's messages
 
 
 class RejectionReason(StrEnum):

@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    SkipValidation,
     StringConstraints,
     TypeAdapter,
     WithJsonSchema,
@@ -27,6 +28,10 @@ ROLE_NAMES = {
 # JSON Schema patterns have no flag for letter case.
 _ROLE_PATTERN = "|".join("".join(f"[{letter.upper()}{letter}]" for letter in name) for name in ROLE_NAMES)
 _DIGITS = "^[0-9]{1,9}$"
+
+OTEL_INPUT, OTEL_OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+# Where the request body of each API has its messages.
+MESSAGE_FIELDS = ("messages", "input", "contents", OTEL_INPUT, OTEL_OUTPUT)
 
 
 def _role(value: object) -> Role:
@@ -120,6 +125,8 @@ class Positioned(Envelope):
 
 class MessageBody(_Wire):
     content: Any = Field(None, description="A string or a list of parts. Other values are read as JSON text.")
+    parts: Any = Field(None, description="In place of `content`, for Gemini and OpenTelemetry.")
+    reasoning_content: Any = Field(None, description="The assistant's reasoning.")
     tool_calls: Any = Field(None, description="The assistant's function or custom tool calls.")
     function_call: Any = Field(None, description="The legacy form of one tool call.")
     refusal: Any = Field(None, description="The assistant's refusal.")
@@ -128,7 +135,7 @@ class MessageBody(_Wire):
 
     def has_content(self) -> bool:
         return self.content is not None or any(
-            (self.tool_calls, self.function_call, self.refusal, self.audio)
+            (self.parts, self.tool_calls, self.function_call, self.refusal, self.audio)
         )
 
 
@@ -137,16 +144,24 @@ _NO_CONTENT = "content: missing, and there is no tool call or refusal in its pla
 
 
 class ChatMessage(MessageBody):
-    """One message of a history, in the form of OpenAI's Chat Completions."""
+    """One message of a history, in the form of OpenAI, Anthropic, Gemini or OpenTelemetry."""
 
-    role: RoleName = Field(description=_ROLE_DESCRIPTION)
+    role: RoleName | None = Field(None, description=f"{_ROLE_DESCRIPTION} With `parts`, user by default.")
 
     @model_validator(mode="after")
-    def _names_its_content(self) -> Self:
+    def _names_its_role_and_content(self) -> Self:
+        if self.role is None and self.parts is None:
+            raise ValueError("role: missing")
         # An empty reply stays in every later history, so a null must not make them all unreadable.
-        if not self.has_content() and "content" not in self.model_fields_set:
+        if not self.has_content() and not self.model_fields_set & {"content", "parts"}:
             raise ValueError(_NO_CONTENT)
         return self
+
+
+class Item(_Wire):
+    """An item of OpenAI's Responses that is no message, such as a tool call. Any type is read."""
+
+    type: str = Field(json_schema_extra={"not": {"const": "message"}}, description="The kind of item.")
 
 
 class TurnEvent(MessageBody, Positioned):
@@ -175,9 +190,12 @@ class HistoryEvent(MessageBody, Envelope):
     )
 
     type: Literal["turn", "history"] | None = Field(None, description="May be left out.")
-    messages: list[ChatMessage] = Field(
-        max_length=limits.SESSION_TURNS, fail_fast=True, description="The messages, oldest first."
+    # Intake checks them as it reads them, since a model for each would double the cost of a long history.
+    messages: SkipValidation[list[ChatMessage | Item]] = Field(
+        json_schema_extra={"maxItems": limits.SESSION_TURNS}, description="The messages, oldest first."
     )
+    system: Any = Field(None, description="A system prompt that comes before the messages.")
+    delta: Any = Field(None, description="True if the messages only follow what was sent before.")
     role: RoleName | None = Field(None, description="The role of a message that follows `messages`.")
 
     @model_validator(mode="after")
@@ -185,6 +203,24 @@ class HistoryEvent(MessageBody, Envelope):
         if self.role is None and self.has_content():
             raise ValueError("role: missing for the content beside messages")
         return self
+
+
+class BodyEvent(Envelope):
+    """A model API's request: its fields beside `session_id`, or the whole body in `request`."""
+
+    model_config = _example(
+        {
+            "session_id": "s1",
+            "request": {"instructions": "Be brief.", "input": "Hello"},
+            "response": {"output": [{"role": "assistant", "content": "Hi"}]},
+        }
+    )
+
+    type: Literal["turn", "history"] | None = Field(None, description="May be left out.")
+    request: Any = Field(None, description="A body of OpenAI, Anthropic, Gemini or OpenTelemetry.")
+    response: Any = Field(
+        None, description="The body of the reply, whose output follows the request's messages."
+    )
 
 
 class Gated(Positioned):
@@ -315,7 +351,14 @@ class LabelEvent(Envelope):
 
 
 GatewayEvent = (
-    TurnEvent | HistoryEvent | ToolCallEvent | ToolResultEvent | AnswerEvent | ScoreEvent | SessionEndEvent
+    TurnEvent
+    | HistoryEvent
+    | BodyEvent
+    | ToolCallEvent
+    | ToolResultEvent
+    | AnswerEvent
+    | ScoreEvent
+    | SessionEndEvent
 )
 InboundEvent = GatewayEvent | ControlEvent | ReviewEvent | LabelEvent
 INBOUND_ADAPTER: TypeAdapter[InboundEvent] = TypeAdapter(InboundEvent)

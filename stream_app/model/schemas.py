@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.decision import Decision, Facts, Standing
 from stream_app.model.events import EventKind, RejectionReason, Role, SessionKey
-from stream_app.model.inbound import INBOUND_ADAPTER, INBOUND_EXAMPLES
+from stream_app.model.inbound import INBOUND_ADAPTER, INBOUND_EXAMPLES, MESSAGE_FIELDS
 from stream_app.model.outbound import (
     SCHEMA_VERSION,
     ActionEvent,
@@ -48,6 +48,26 @@ _SEAL = {
     "mac": {"type": "string", "pattern": "^[0-9a-f]{64}$", "description": "Signs the bytes before `key_id`."},
 }
 _EXAMPLE_SEAL = {"key_id": "0" * 8, "mac": "0" * 64}
+_CLOUD_EVENT = {
+    "description": "A CloudEvent in structured mode. In binary mode the attributes are `ce_` headers.",
+    "type": "object",
+    "required": ["specversion", "id", "source"],
+    "anyOf": [{"required": ["data"]}, {"required": ["data_base64"]}],
+    "properties": {
+        "specversion": {"const": "1.0"},
+        "id": {
+            "type": ["string", "integer"],
+            "minLength": 1,
+            "description": "With `source`, the `event_id`.",
+        },
+        "source": {"type": "string", "minLength": 1},
+        "subject": {"description": "The session, unless `data` has a `session_id`."},
+        "partitionkey": {"description": "The session, if nothing else names it."},
+        "tenant": {"description": "The tenant, unless `data` has one."},
+        "data": {"type": ["object", "string", "null"], "description": "Any event but Turnwatch's own."},
+        "data_base64": {"type": "string"},
+    },
+}
 _FRACTIONS = {"score", "cumulative_risk_score", "risk_contribution", "confidence", "action_confidence"}
 _SUMMARIES = {
     Topic.TURNS: "Inbound events. Use the session id as the record's key.",
@@ -97,10 +117,15 @@ def _inbound_schema() -> Json:
     schema = INBOUND_ADAPTER.json_schema(ref_template=_REFERENCES)
     models = schema["$defs"]
     # What the models check in code, which pydantic cannot put in a schema.
-    stand_ins = [_given(name) for name in ("tool_calls", "function_call", "refusal", "audio")]
+    stand_ins = [_given(name) for name in ("parts", "tool_calls", "function_call", "refusal", "audio")]
     models["TurnEvent"]["anyOf"] = [_given("content"), *stand_ins]
     models["TurnEvent"]["properties"]["messages"] = {"type": "null", "description": "Makes it a history."}
-    models["ChatMessage"]["anyOf"] = [{"required": ["content"]}, *stand_ins]
+    models["ChatMessage"]["anyOf"] = [{"required": ["content"]}, {"required": ["parts"]}, *stand_ins]
+    models["ChatMessage"]["allOf"] = [{"anyOf": [_given("role"), _given("parts")]}]
+    models["BodyEvent"]["anyOf"] = [_given(name) for name in ("request", "response", *MESSAGE_FIELDS[1:])]
+    models["BodyEvent"]["properties"]["messages"] = models["TurnEvent"]["properties"]["messages"]
+    for name in ("HistoryEvent", "BodyEvent"):
+        _allow_own_session(models[name])
     models["HistoryEvent"]["anyOf"] = [_given("role"), {"not": {"anyOf": models["TurnEvent"]["anyOf"]}}]
     models["AnswerEvent"]["allOf"] = [_given("answer")]
     signed = []
@@ -108,7 +133,24 @@ def _inbound_schema() -> Json:
         _add_seal(models[name])
         signed += models[name].pop("examples")
     examples = [event | _EXAMPLE_SEAL if event in signed else event for event in INBOUND_EXAMPLES]
-    return {"anyOf": schema["anyOf"], "examples": examples, "definitions": models}
+    wrapped = {"$ref": _REFERENCES.format(model="CloudEvent")}
+    return {
+        "anyOf": [*schema["anyOf"], wrapped],
+        "examples": examples,
+        "definitions": models | {"CloudEvent": _CLOUD_EVENT},
+    }
+
+
+def _allow_own_session(model: Json) -> None:
+    def holds(name: str, inner: Json) -> Json:
+        return {"required": [name], "properties": {name: {"type": "object", **inner}}}
+
+    own = [
+        *map(_given, ("litellm_session_id", "gen_ai.conversation.id", "conversation")),
+        holds("metadata", _given("session_id")),
+    ]
+    model["required"].remove("session_id")
+    model["allOf"] = [{"anyOf": [_given("session_id"), *own, holds("request", {"anyOf": own})]}]
 
 
 def _given(name: str) -> Json:

@@ -44,7 +44,8 @@ def test_every_example_is_an_event_and_fits_the_schema():
     for example in INBOUND_EXAMPLES:
         SCHEMA.validate(example)
     kinds = [read_record(orjson.dumps(example)).kind for example in INBOUND_EXAMPLES]
-    assert " ".join(kinds) == "turn history tool_call tool_result answer score session_end timer review"
+    expected = "turn history history tool_call tool_result answer score session_end timer review label"
+    assert " ".join(kinds) == expected
 
 
 def test_the_schema_refuses_an_event_with_no_session():

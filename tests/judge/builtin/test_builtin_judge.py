@@ -8,11 +8,10 @@ from importlib import resources
 
 import pytest
 
-from stream_app.intake.rendering import render_message
+from stream_app.intake.messages import read_messages, rendered
 from stream_app.judge.builtin import open_builtin_judge
 from stream_app.judge.builtin.head import WEIGHTS_PATH
 from stream_app.model.events import Role, SessionKey
-from stream_app.model.inbound import ChatMessage
 from stream_app.model.policy import load_policy
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Cause, Question, Status, Trajectory
@@ -51,10 +50,8 @@ def user_turns(*texts):
 
 
 def demo_turns(name):
-    messages = map(ChatMessage.model_validate, DEMO[name])
-    return [
-        Turn(index, Role(message.role), render_message(message)) for index, message in enumerate(messages)
-    ]
+    messages = rendered(read_messages(DEMO[name], "messages"))
+    return [Turn(index, *message) for index, message in enumerate(messages)]
 
 
 def minutes(chars):
