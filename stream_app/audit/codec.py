@@ -74,7 +74,11 @@ def fingerprint(keyring: Keyring, key: SessionKey, subject: ToolCall | Draft) ->
 def read_audit(data: bytes, keyring: Keyring) -> tuple[DecisionRecord | Checkpoint, str]:
     """Returns the record and its MAC, or raises BadSealError."""
     mac = keyring.check(data, Purpose.AUDIT)
-    return _AUDIT.validate_json(data), mac
+    return parse_audit(data), mac
+
+
+def parse_audit(data: bytes) -> DecisionRecord | Checkpoint:
+    return _AUDIT.validate_json(data)
 
 
 def read_evidence(data: bytes, keyring: Keyring) -> tuple[Evidence, str]:

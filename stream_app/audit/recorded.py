@@ -41,6 +41,16 @@ class RecordedPartition:
     evidence_trimmed: bool = False
 
 
+class Reach(NamedTuple):
+    """How much of the audit to read. A source may start earlier than `from_ms`."""
+
+    from_ms: int = 0
+    follow: bool = False  # wait for more at the end, for ever
+
+
+WHOLE = Reach()
+
+
 class Valid(NamedTuple):
     position: int
     record: DecisionRecord | Checkpoint

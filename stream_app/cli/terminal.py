@@ -38,3 +38,12 @@ def complain(message: str) -> None:
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
     sys.stdout.buffer.flush()
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    """Names on the left and figures on the right. It never wraps, so a figure stays whole."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    out.print()
+    for first, *others in (headings, *rows):
+        cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
+        out.print("  ".join(cells).rstrip(), style="bold" if first is headings[0] else None, soft_wrap=True)

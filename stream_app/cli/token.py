@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 
 from stream_app.audit.secret import local_keyring, shared_keyring
+from stream_app.cli.durations import duration_s
 from stream_app.cli.process import run
 from stream_app.cli.server_parts import revocation_log
 from stream_app.cli.terminal import out, print_json
@@ -15,7 +16,6 @@ from stream_app.web.auth.authenticator import TOKEN_CHARS
 from stream_app.web.auth.caller import NAME_RULE, Caller, Role, is_name
 from stream_app.web.auth.tokens import issue
 
-_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": DAY_S}
 _LONGEST_DAYS = 3650
 _A_TOKEN = re.compile(r"eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+")
 
@@ -83,8 +83,7 @@ def _roles(names: list[str]) -> frozenset[Role]:
 
 
 def _seconds(duration: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,10})([smhd])", duration)
-    seconds = int(match[1]) * _UNIT_S[match[2]] if match else 0
+    seconds = duration_s(duration)
     if not 0 < seconds <= _LONGEST_DAYS * DAY_S:
         raise TurnwatchError(
             f"--expires must be a time such as 90s, 15m, 12h or 30d, up to {_LONGEST_DAYS}d."

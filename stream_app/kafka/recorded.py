@@ -1,11 +1,12 @@
 """Reads the audit and evidence topics. It joins no group and creates nothing, so workers can be running."""
 
+import sys
 from collections.abc import AsyncIterator
 
 import orjson
 from aiokafka import ConsumerRecord, TopicPartition
 
-from stream_app.audit.recorded import RecordedPartition, Removal
+from stream_app.audit.recorded import WHOLE, Reach, RecordedPartition, Removal
 from stream_app.kafka.connection import Cluster
 from stream_app.kafka.reading import Bounds, bounds_of, fetch, read_values
 from stream_app.kafka.topics import existing_topics, partition_of, recorded_homes
@@ -17,7 +18,9 @@ from stream_app.store.formats import Bookmark, read_bookmark
 from stream_app.store.redis import RedisStore, connect_redis
 
 
-async def recorded_on_kafka(cluster: Cluster, session_id: str | None) -> AsyncIterator[RecordedPartition]:
+async def recorded_on_kafka(
+    cluster: Cluster, session_id: str | None, reach: Reach = WHOLE
+) -> AsyncIterator[RecordedPartition]:
     """Every partition, or only the one where that session lives."""
     counts = await existing_topics(cluster)
     if Topic.AUDIT not in counts:
@@ -27,15 +30,22 @@ async def recorded_on_kafka(cluster: Cluster, session_id: str | None) -> AsyncIt
         home = partition_of(session_id, await recorded_homes(cluster, len(numbers)) or len(numbers))
         numbers = numbers[home : home + 1]
     for number in numbers:
-        yield await _partition(cluster, number, counts)
+        yield await _partition(cluster, number, counts, reach)
 
 
-async def _partition(cluster: Cluster, number: int, counts: dict[Topic, int]) -> RecordedPartition:
+async def _partition(
+    cluster: Cluster, number: int, counts: dict[Topic, int], reach: Reach
+) -> RecordedPartition:
     async def bounds(topic: Topic) -> Bounds:
         if number >= counts.get(topic, 0):
             return Bounds(0, 0)
         async with cluster.reader() as consumer:
-            return (await bounds_of(consumer, [TopicPartition(cluster.name(topic), number)]))[0]
+            place = TopicPartition(cluster.name(topic), number)
+            start, end = (await bounds_of(consumer, [place]))[0]
+            if reach.from_ms:
+                first = (await consumer.offsets_for_times({place: reach.from_ms}))[place]
+                start = first.offset if first else end
+            return Bounds(start, sys.maxsize if reach.follow else end)
 
     async def evidence() -> AsyncIterator[list[tuple[int, bytes | Removal]]]:
         async for records in fetch(cluster, Topic.EVIDENCE, number, evidence_bounds):

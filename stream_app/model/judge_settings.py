@@ -1,6 +1,6 @@
 """Which language model judges, and how hard it may be driven."""
 
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
@@ -31,6 +31,24 @@ def _check_key(variable: str, key: SecretStr | None) -> None:
 
 Url = Annotated[str, StringConstraints(strip_whitespace=True)]
 Key = Annotated[SecretStr, AfterValidator(lambda key: SecretStr(key.get_secret_value().strip()))]
+
+
+class Prices(NamedTuple):
+    """For a million tokens, in any currency."""
+
+    prompt: float | None = None
+    cached: float | None = None
+    completion: float | None = None
+
+    def of(self, prompt_tokens: int, cached_tokens: int, completion_tokens: int) -> float | None:
+        """`prompt_tokens` includes the cached ones. None if the prices are not set."""
+        if self.prompt is None or self.completion is None:
+            return None
+        cached = self.prompt if self.cached is None else self.cached
+        uncached_tokens = prompt_tokens - cached_tokens
+        return (
+            uncached_tokens * self.prompt + cached_tokens * cached + completion_tokens * self.completion
+        ) / 1e6
 
 
 class JudgeSettings(BaseSettings):
@@ -93,8 +111,18 @@ class JudgeSettings(BaseSettings):
         description="The fallback's key. Unset, the first model's key is used on its own API only.",
     )
 
+    price_in: float | None = Field(default=None, ge=0, description="The price of a million prompt tokens.")
+    price_cached: float | None = Field(default=None, ge=0, description="The same for cached ones.")
+    price_out: float | None = Field(default=None, ge=0, description="The price of a million reply tokens.")
+
+    @property
+    def prices(self) -> Prices:
+        return Prices(self.price_in, self.price_cached, self.price_out)
+
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
+        if any(price is not None for price in self.prices) and None in (self.price_in, self.price_out):
+            raise ValueError("a cost needs both TURNWATCH_JUDGE_PRICE_IN and TURNWATCH_JUDGE_PRICE_OUT")
         if self.fallback_model and not self.model:
             raise ValueError("TURNWATCH_JUDGE_FALLBACK_MODEL needs TURNWATCH_JUDGE_MODEL")
         if (self.fallback_base_url or self.fallback_api_key) and not self.fallback_model:

@@ -1,5 +1,6 @@
 """Reads a folder's audit and evidence. It takes no lock, so an engine can be writing."""
 
+import asyncio
 import codecs
 import os
 import sqlite3
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from stream_app.audit.recorded import RecordedPartition, Removal
+from stream_app.audit.recorded import WHOLE, Reach, RecordedPartition, Removal
 from stream_app.audit.spoilt import is_cut_short
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.events import SessionKey
@@ -20,8 +21,10 @@ from stream_app.pipeline.embedded.engine import STORE_FILE
 from stream_app.pipeline.embedded.jsonl_log import is_erased_stub, topic_file
 from stream_app.store.formats import read_bookmark
 
+_LOOK_AGAIN_S = 0.25
 
-def recorded_in_folder(folder: Path) -> RecordedPartition:
+
+def recorded_in_folder(folder: Path, reach: Reach = WHOLE) -> RecordedPartition:
     audit_file, evidence_file = topic_file(folder, Topic.AUDIT), topic_file(folder, Topic.EVIDENCE)
     with _read_errors(folder):
         bookmark = _bookmark(folder / STORE_FILE)
@@ -39,7 +42,7 @@ def recorded_in_folder(folder: Path) -> RecordedPartition:
 
     return RecordedPartition(
         number=0,
-        audit=audit,
+        audit=(lambda: _growing_lines(audit_file)) if reach.follow else audit,
         evidence=evidence,
         audit_name=audit_file.name,
         evidence_name=evidence_file.name,
@@ -71,6 +74,18 @@ def _lines(path: Path, end: int | None, live: bool) -> Iterator[list[tuple[int, 
             yield run
             if end is not None and offset >= end:
                 return
+
+
+async def _growing_lines(path: Path) -> AsyncIterator[list[tuple[int, bytes]]]:
+    number = offset = 0
+    while True:
+        # Opened afresh each time: a restarted engine cuts off a half-written line, and writes over it.
+        with _read_errors(path), path.open("rb") as file:
+            file.seek(offset)
+            lines = [line for line in file.readlines(MIB) if line.endswith(b"\n")]
+        yield list(enumerate((line.strip() for line in lines), number + 1))
+        number, offset = number + len(lines), offset + sum(map(len, lines))
+        await asyncio.sleep(0 if lines else _LOOK_AGAIN_S)
 
 
 def _removal(line: bytes) -> Removal | None:

@@ -1,0 +1,1 @@
+"""The analysts' report: its figures, its page and its exports."""
