@@ -1,5 +1,6 @@
 """The request and response bodies of model APIs, and OpenTelemetry's attributes for them."""
 
+import re
 from typing import Any, NamedTuple
 
 from stream_app.intake.json_text import load_json
@@ -11,6 +12,8 @@ from stream_app.model.inbound import MESSAGE_FIELDS, OTEL_INPUT, OTEL_OUTPUT
 
 _OTEL_SYSTEM = "gen_ai.system_instructions"
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction", _OTEL_SYSTEM)
+_REPLY_FIELDS = frozenset({"choices", "candidates", "output", "role", OTEL_OUTPUT})
+_JSON_LIST = re.compile(r"\s*\[\s*[{\]]")
 _UNKNOWN_REQUEST = f"not a known request body: it has none of {', '.join(MESSAGE_FIELDS)}"
 _UNKNOWN_RESPONSE = "response: not a whole reply of Chat Completions, Responses, Anthropic Messages or Gemini"
 
@@ -24,10 +27,10 @@ def read_conversation(document: Json) -> Conversation:
     """Of an event that is a body, or has one in `request`. Raises ShapeError."""
     response = document.get("response")
     if any(document.get(field) is not None for field in MESSAGE_FIELDS):
-        # Here `response` may be some field of the sender's own, and unknown fields are ignored.
         messages, delta = read_request(document, alone="model" in document)
-        reply = _reply(response) or []
-        return Conversation(messages + rendered(reply), delta)
+        # Here `response` may be some field of the sender's own, and unknown fields are ignored.
+        is_reply = isinstance(response, dict) and not _REPLY_FIELDS.isdisjoint(response)
+        return Conversation(messages + (read_response(response) if is_reply else []), delta)
     request = document.get("request")
     try:
         messages, delta = Conversation([], True) if request is None else read_request(request)
@@ -58,12 +61,12 @@ def read_request(body: Any, *, alone: bool = True) -> Conversation:
 
 def read_response(body: Any) -> list[Message]:
     """Every choice or candidate is a message. Raises ShapeError."""
-    return rendered(_known_reply(body))
+    return rendered(_reply(body))
 
 
 def split_response(body: Any) -> tuple[list[Message], list[Call]]:
     """What a reply says without its calls, and the calls to gate. Raises ShapeError."""
-    reply = _known_reply(body)
+    reply = _reply(body)
     calls = [part.call for said in reply for part in said.parts if part.kind is Kind.CALL]
     if None in calls:
         raise ShapeError("response: a tool call has no name")
@@ -91,7 +94,7 @@ def _system(body: Json) -> list[Said]:
     for holder in (body, config) if isinstance(config, dict) else (body,):
         for field in _SYSTEM_FIELDS:
             value = holder.get(field)
-            if field == _OTEL_SYSTEM and isinstance(value, str) and value.startswith("[{"):
+            if field == _OTEL_SYSTEM and isinstance(value, str) and _JSON_LIST.match(value):
                 value = _structure(value, field)
             if isinstance(value, dict) and "parts" in value:
                 value = value["parts"]
@@ -129,14 +132,7 @@ def _structure(value: Any, field: str) -> Any:
         raise ShapeError(f"{field}: not valid JSON. Raise the limit on the length of attributes") from None
 
 
-def _known_reply(body: Any) -> list[Said]:
-    said = _reply(body)
-    if said is None:
-        raise ShapeError(_UNKNOWN_RESPONSE)
-    return said
-
-
-def _reply(body: Any) -> list[Said] | None:
+def _reply(body: Any) -> list[Said]:
     items: Any
     match body:
         case {"choices": list(choices)} if all(_holds(choice, "message") for choice in choices):
@@ -153,7 +149,7 @@ def _reply(body: Any) -> list[Said] | None:
         case {"error": dict()} | {"promptFeedback": dict()} | {"prompt_feedback": dict()}:
             items = []
         case _:
-            return None
+            raise ShapeError(_UNKNOWN_RESPONSE)
     return read_messages(items, "response", Role.ASSISTANT)
 
 

@@ -11,17 +11,17 @@ from stream_app.intake.messages import ShapeError
 from stream_app.intake.parts import Json
 from stream_app.model import limits
 
-KAFKA_PREFIX = "ce_"
-HTTP_PREFIX = "ce-"
+HEADER_PREFIX = "ce_"
+
+_READ = frozenset({"specversion", "id", "source", "subject", "partitionkey", "tenant"})
 
 
-def binary_attributes(headers: Iterable[tuple[str, bytes | None]], prefix: str) -> Json | None:
+def binary_attributes(headers: Iterable[tuple[str, bytes | None]]) -> Json | None:
     """The attributes of an event in binary mode, where the record's value is its data."""
-    attributes = {
-        name.removeprefix(prefix): value.decode(errors="replace")
-        for name, value in headers
-        if value and name.startswith(prefix)
-    }
+    named = (
+        (name.removeprefix(HEADER_PREFIX), value) for name, value in headers if name.startswith(HEADER_PREFIX)
+    )
+    attributes = {name: value.decode(errors="replace") for name, value in named if value and name in _READ}
     return attributes if "specversion" in attributes else None
 
 

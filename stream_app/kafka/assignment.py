@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 import structlog
 from aiokafka import ConsumerRecord
 
+from stream_app.intake.cloudevents import HEADER_PREFIX, binary_attributes
 from stream_app.kafka.progress import Progress
 from stream_app.kafka.publisher import Outgoing, Place, Publisher
 from stream_app.kafka.reading import header
@@ -26,6 +27,7 @@ logger = structlog.get_logger()
 FROM_FILE_HEADER = "turnwatch-from-file"
 # A forwarded record is still known by its first position, so forwarding it twice counts once.
 _ORIGIN_HEADER = "turnwatch-origin"
+_KEPT_HEADERS = (FROM_FILE_HEADER, HEADER_PREFIX, "content-type")
 
 
 class _Stray(NamedTuple):
@@ -71,31 +73,36 @@ class Assignment:
 
         # The timestamp tells this record from one at the same offset of a recreated topic.
         position, from_file = f"{self._number}-{record.offset}-{record.timestamp}", False
+        attributes = None
         if record.headers:
             origin = header(record, _ORIGIN_HEADER)
             position = origin[:64].decode(errors="replace") if origin else position
             from_file = header(record, FROM_FILE_HEADER) is not None
-        parsed = admit(record.value, record.key, self._keyring)
+            attributes = binary_attributes(record.headers)
+        parsed = admit(record.value, record.key, self._keyring, attributes)
         item = Input(parsed, value, position, record.timestamp, from_file, done)
         if self.partition and (
             parsed.key is None or self._layout.home(parsed.key.session_id) == self._number
         ):
             self.partition.submit(item)
         else:
-            self._strays.submit(_Stray(self._redirect(item), done), len(value))
+            self._strays.submit(_Stray(self._redirect(item, record.headers), done), len(value))
 
-    def _redirect(self, item: Input) -> list[tuple[Place, Outgoing]]:
+    def _redirect(
+        self, item: Input, sent_headers: Sequence[tuple[str, bytes]]
+    ) -> list[tuple[Place, Outgoing]]:
         parsed, value, records = item.parsed, item.value, []
         key = parsed.key.session_id.encode() if parsed.key else None
+        headers = [(name, text) for name, text in sent_headers if name.startswith(_KEPT_HEADERS)]
         if isinstance(parsed, Rejection):
-            # It may be too large to forward, so only word of it goes on.
+            # It may be too large to forward, so only word of it goes on, which is no CloudEvent.
+            headers = [(FROM_FILE_HEADER, b"")] if item.from_file else []
             place = Topic.DEAD_LETTERS, self._number % self._layout.counts[Topic.DEAD_LETTERS]
             records.append((place, Outgoing(key, dead_letter(parsed, value, item.position).value)))
             if parsed.key:
                 value = control_record(EventKind.REJECTED, parsed.key, item.position, self._keyring).value
         if parsed.key:
-            headers = [(_ORIGIN_HEADER, item.position.encode())]
-            headers += [(FROM_FILE_HEADER, b"")] if item.from_file else []
+            headers.append((_ORIGIN_HEADER, item.position.encode()))
             home = Topic.TURNS, self._layout.home(parsed.key.session_id)
             records.append((home, Outgoing(key, value, headers, max(0, item.sent_at_ms))))
         return records

@@ -31,8 +31,11 @@ class Input:
         return (self.parsed.event_id if isinstance(self.parsed, Event) else None) or self.position
 
 
-def admit(value: bytes | None, log_key: bytes | None, keyring: Keyring) -> Event | Rejection:
-    parsed = read_record(value, log_key)
+def admit(
+    value: bytes | None, log_key: bytes | None, keyring: Keyring, attributes: dict[str, str] | None = None
+) -> Event | Rejection:
+    """`attributes` are those of a CloudEvent in binary mode."""
+    parsed = read_record(value, log_key, attributes)
     if isinstance(parsed, Rejection) or value is None:
         return parsed
     if parsed.kind in CONTROL_KINDS:

@@ -24,6 +24,7 @@ from stream_app.model.events import (
     RejectionReason,
     SessionKey,
 )
+from stream_app.model.pieces import CALL, DRAFT_LABELS, REASONING, pieces_of, spelling
 from stream_app.model.transcript import Transcript
 
 
@@ -93,24 +94,24 @@ class Playback:
             yield Played(event.key, item.raw)
             return
         conversation = self._conversations[event.key]
-        texts = {_digest(message): message for message in event.messages}
-        turns = () if event.event_id in conversation.event_ids else _follow(conversation, event)
+        turns = [] if event.event_id in conversation.event_ids else _follow(conversation, event)
         if event.kind is not EventKind.HISTORY:
             yield Played(event.key, item.raw)
             return
-        for number, (index, digest) in enumerate(turns):
+        for number, (index, message) in enumerate(turns):
             event_id = event.event_id and _turn_id(event.event_id, number)
-            yield Played(event.key, encode_turn(event.key, texts[digest], index, event.actor_id, event_id))
+            yield Played(event.key, encode_turn(event.key, message, index, event.actor_id, event_id))
 
 
-def _follow(conversation: _Conversation, event: Event) -> tuple[tuple[int, Message], ...]:
-    """Moves the conversation on as the engine will, and returns the index and digest of each new turn."""
-    digests = replace(event, messages=tuple(map(_digest, event.messages)))
+def _follow(conversation: _Conversation, event: Event) -> list[tuple[int, Message]]:
+    """Moves the conversation on as the engine will, and returns the index and message of each new turn."""
+    texts: dict[str, str] = {}
+    digests = replace(event, messages=tuple(_digest(message, texts) for message in event.messages))
     turns, conversation.next_index = new_turns(conversation.digests, conversation.next_index, digests)
     conversation.digests.extend(turns)
     if event.event_id:
         conversation.event_ids.add(event.event_id)
-    return tuple((turn.index, Message(turn.role, turn.text)) for turn in turns)
+    return [(turn.index, Message(turn.role, _text(turn.text, texts))) for turn in turns]
 
 
 def _turn_id(history_id: str, number: int) -> str:
@@ -118,8 +119,21 @@ def _turn_id(history_id: str, number: int) -> str:
     return turn_id if len(turn_id) <= limits.ID_CHARS else f"{_hash(history_id)}#{number}"
 
 
-def _digest(message: Message) -> Message:
-    return Message(message.role, _hash(message.text))
+def _digest(message: Message, texts: dict[str, str]) -> Message:
+    """Has a line for each piece, and splits as the message does. `texts` learns what each stands for."""
+    lines: list[str] = []
+    for piece in pieces_of(*message):
+        leads = not lines and piece.startswith((REASONING, *DRAFT_LABELS))
+        label = CALL if piece.startswith(CALL) else REASONING if leads else ""
+        lines.append(label + _hash(spelling(piece)))
+        texts[lines[-1]] = piece
+    digest = "\n".join(lines)
+    texts[digest] = message.text
+    return Message(message.role, digest)
+
+
+def _text(digest: str, texts: dict[str, str]) -> str:
+    return texts[digest] if digest in texts else "\n".join(texts[line] for line in digest.split("\n"))
 
 
 def _hash(text: str) -> str:

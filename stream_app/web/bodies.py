@@ -17,7 +17,11 @@ from stream_app.web.errors import RequestError
 M = TypeVar("M", bound=BaseModel)
 
 _READ_TIMEOUT_S = 30
-_STATUSES = {RejectionReason.TOO_LARGE: 413, RejectionReason.MALFORMED: 400}
+_STATUSES = {
+    RejectionReason.TOO_LARGE: 413,
+    RejectionReason.MALFORMED: 400,
+    RejectionReason.BAD_SIGNATURE: 403,
+}
 
 
 def refused(rejection: Rejection) -> RequestError:

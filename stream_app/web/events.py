@@ -3,7 +3,7 @@
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
 from fastapi import APIRouter, Request, Response
@@ -12,7 +12,7 @@ from stream_app.core.project import project
 from stream_app.core.shadow import in_shadow
 from stream_app.core.standing import ruling_message, standing
 from stream_app.intake.encoding import encode_event
-from stream_app.intake.records import read_document
+from stream_app.intake.records import read_document, unwrapped
 from stream_app.model import limits
 from stream_app.model.actions import Reason
 from stream_app.model.clock import now_ms
@@ -32,6 +32,12 @@ from stream_app.web.service import DEFAULT_WAIT_S, Gateway, Service, Wait, servi
 
 router = APIRouter()
 
+# Read by hand, since FastAPI would validate each declared parameter on every turn.
+_SESSION_PARAMETERS = [
+    {"name": name, "in": place, "schema": {"type": "string"}, "description": "For a body with no session."}
+    for name, place in (("session_id", "query"), ("X-Session-Id", "header"))
+]
+
 
 @dataclass(frozen=True)
 class Undecided:
@@ -49,11 +55,16 @@ def undecided(input_id: str) -> Response:
     "/v1/events",
     response_model=ActionEvent,
     responses={202: {"model": Undecided}} | problems(400, 408, 413),
-    openapi_extra=body_schema("GatewayEvent"),
+    openapi_extra=body_schema("GatewayEvent") | {"parameters": _SESSION_PARAMETERS},
 )
 async def post_event(request: Request, caller: Gateway, wait: Wait = DEFAULT_WAIT_S) -> Response:
     """Takes any inbound event, and answers with its action."""
-    event = read_document(await read_json(request, limits.HTTP_BODY_BYTES))
+    document = await read_json(request, limits.HTTP_BODY_BYTES)
+    in_query, in_header = request.query_params.get("session_id"), request.headers.get("x-session-id", "")
+    if in_query or in_header:
+        # Headers are decoded as Latin-1, and the same id in a body is UTF-8.
+        document = _in_session(document, in_query, in_header.encode("latin-1").decode(errors="replace"))
+    event = read_document(document)
     if isinstance(event, Rejection):
         raise refused(event)
     service = service_of(request)
@@ -63,6 +74,18 @@ async def post_event(request: Request, caller: Gateway, wait: Wait = DEFAULT_WAI
     ruling = heard.action["ruling"]
     service.metrics.actions.labels(heard.action["action"], ruling["decision"] if ruling else "").inc()
     return Response(heard.data, media_type="application/json")
+
+
+def _in_session(document: Any, *session_ids: str | None) -> Any:
+    if not isinstance(document, dict):
+        return document
+    event = unwrapped(document)
+    if isinstance(event, Rejection):
+        raise refused(event)
+    named = {str(each) for each in (event.get("session_id"), *session_ids) if each not in (None, "")}
+    if len(named) > 1:
+        raise RequestError(422, "invalid", "session_id: the body, the query and the header do not agree")
+    return event | {"session_id": named.pop()}
 
 
 async def decide_event(

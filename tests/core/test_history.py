@@ -36,6 +36,24 @@ STORIES = {
         ("s t9 u1 a2 u3", ""),
         ("s t9 u1 a2 u3 a4 u5", "a4 u5"),
     ],
+    "yes again in a window": [("s u1 a2 uy", "u1 a2 uy"), ("s uy a4 uy", "a4 uy"), ("s uy a6 uy", "a6 uy")],
+    "yes to a regenerated answer": [("u0 a1 uy", "u0 a1 uy"), ("u0 a9", "a9"), ("u0 a9 uy", "uy")],
+    "yes to a rewritten answer": [("u0 a1 uy", "u0 a1 uy"), ("u0 a9 uy", "a9 uy"), ("u0 a9 uy", "")],
+    "edit to words that came later": [("u0 a1 u2 a3 uy a5", "u0 a1 u2 a3 uy a5"), ("u0 a1 uy", "uy")],
+    "the same exchange after an edit": [("u0 ak uy", "u0 ak uy"), ("u9", "u9"), ("u9 ak uy", "ak uy")],
+    "regenerated in a window": [("s u1 a2 u3 a4 u5 a6", "u1 a2 u3 a4 u5 a6"), ("s u3 a4 u5 a9", "a9")],
+    "a clock in the system turn": [("s0 u1 a2", "u1 a2"), ("s8 u1", "s8"), ("s9 u1 a7 u3", "s9 a7 u3")],
+    "a side request": [
+        ("s u1 a2 u3", "u1 a2 u3"),
+        ("s-title u-name-it", "s-title u-name-it"),
+        ("s u1 a2 u3 a4 u5", "a4 u5"),
+        ("s u1 a2 u3 a4 u5 a6", "a6"),
+    ],
+    "back to an earlier branch": [
+        ("u0 a1 u2 a3", "u0 a1 u2 a3"),
+        ("u0 a1 u9", "u9"),
+        ("u0 a1 u2 a3 u4", "u4"),
+    ],
     "system turn put in front": [("u0 a1", "u0 a1"), ("s u0 a1 u2", "s u2"), ("s u0 a1 u2 a3", "a3")],
 }
 
