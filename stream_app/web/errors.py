@@ -49,19 +49,23 @@ def handle_errors(app: FastAPI) -> None:
 async def _respond(request: Request, error: Exception) -> Response:
     match error:
         case RequestError():
-            return _problem(error.status, error.code, error.detail)
+            return problem_response(error.status, error.code, error.detail)
         case AuthError():
-            return _problem(401, "unauthenticated", str(error), {"WWW-Authenticate": "Bearer"})
+            return problem_response(401, "unauthenticated", str(error), {"WWW-Authenticate": "Bearer"})
         case RequestValidationError():
-            return _problem(422, "invalid", "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+            return problem_response(
+                422, "invalid", "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())
+            )
         case HTTPException():
-            return _problem(error.status_code, "bad_request", error.detail, dict(error.headers or {}))
+            return problem_response(error.status_code, "bad_request", error.detail, dict(error.headers or {}))
         case ClientDisconnect():
-            return _problem(400, "malformed", "The body is cut off.")
+            return problem_response(400, "malformed", "The body is cut off.")
     # The cause names hosts and settings, which are for the operator.
     logger.warning("request_failed", cause=str(error))
-    return _problem(503, "unavailable", "A service that Turnwatch needs is down.", {"Retry-After": "2"})
+    return problem_response(
+        503, "unavailable", "A service that Turnwatch needs is down.", {"Retry-After": "2"}
+    )
 
 
-def _problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> Response:
+def problem_response(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> Response:
     return JSONResponse({"code": code, "detail": detail}, status, headers)

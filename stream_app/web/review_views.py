@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from stream_app.analysis.briefing import brief
+from stream_app.analysis.briefing import Briefing, brief
 from stream_app.core.project import contributing_turns, notice
 from stream_app.core.registry import listing
+from stream_app.core.shadow import in_shadow
 from stream_app.intake.json_text import load_json
 from stream_app.model.actions import Reason
 from stream_app.model.checks import Factors
@@ -21,9 +22,9 @@ from stream_app.model.policy import Policy
 from stream_app.model.reviews import GATE_KINDS, Priority, Review, ReviewKind, ReviewStatus
 from stream_app.model.state import SessionState
 from stream_app.model.subjects import Case, Comment, Reasoning, ToolCall
-from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Remarks
 from stream_app.store.formats import Page
+from stream_app.web.stretches import PlacedTurn, Stretches
 
 _GRANTED = (ReviewStatus.APPROVED, ReviewStatus.CORRECTED, ReviewStatus.USED)
 
@@ -50,6 +51,8 @@ class ReviewView(BaseModel):
     answer: str | None = Field(None, description="For a gateway, only once it is approved or corrected.")
 
     seen_seq: int | None = Field(None, description="Send it back with your decision.")
+    changed_seq: int | None = Field(None, description="When its risk last rose, or its text changed.")
+    shadow: bool | None = None
     summary: str | None = None
     policy_clauses: list[str] | None = None
     reasons: tuple[Reason, ...] | None = None
@@ -71,7 +74,9 @@ class ReviewView(BaseModel):
     context: str | None = None
     evidence: list[ContributingTurn] | None = None
     comments: list[Comment] | None = None
-    turns: list[Turn] | None = None
+    arguments_text: str | None = Field(None, description="Exactly, for a client that would round numbers.")
+    turn_count: int | None = None
+    turns: list[PlacedTurn] | None = Field(None, description="The newest. `/v1/timeline` has the others.")
 
 
 def outcome_view(key: SessionKey, review: Review, page: Page | None) -> ReviewView:
@@ -85,8 +90,10 @@ def summary_view(
     claim = review.claim if review.claim and review.claim.until_ms > now_ms() else None
     return ReviewView(
         **_outcome(key, review),
-        **brief(review, policy)._asdict(),
+        **_brief(review, state, policy)._asdict(),
         seen_seq=state.seq,
+        changed_seq=review.changed_seq,
+        shadow=in_shadow(state, policy),
         reasons=review.reasons,
         score=review.score,
         threshold=review.threshold,
@@ -103,27 +110,34 @@ def summary_view(
 
 
 def full_view(
-    key: SessionKey, review: Review, state: SessionState, pages: dict[int, Page], policy: Policy
+    key: SessionKey, review: Review, state: SessionState, pages: dict[int, Page], policy: Policy, turns: int
 ) -> ReviewView:
     page = pages.get(review.changed_seq)
     case = page.case if page and review.kind in GATE_KINDS else None
     comments = (each.case.comment for each in pages.values() if each.case)
+    stretches = Stretches(pages)
     text: dict[str, Any] = {
         "comments": [comment for comment in comments if comment and comment.review_seq == review.seq],
-        "turns": [turn for each in pages.values() for turn in each.turns],
+        "turns": stretches.placed(None, turns),
+        "turn_count": len(stretches.turns),
         **_subject(case),
     }
     if case:
         reasoning = case.reasoning or Reasoning()
-        text["justification"] = reasoning.justification or brief(review, policy).summary
+        text["justification"] = reasoning.justification or _brief(review, state, policy).summary
         if call := case.tool_call:
             impact = reasoning.impact_summary or _plain_impact(call, policy)
             text |= {"impact_summary": impact, "resources": call.resources, "context": call.context}
+            text["arguments_text"] = call.arguments
         if case.draft:
             text |= {"query": case.draft.query, "context": case.draft.context}
     elif review.kind is ReviewKind.SESSION:
         text |= _findings(review, pages)
     return summary_view(key, review, state, policy, **text)
+
+
+def _brief(review: Review, state: SessionState, policy: Policy) -> Briefing:
+    return brief(review, policy, shadow=in_shadow(state, policy))
 
 
 def _outcome(key: SessionKey, review: Review) -> dict[str, Any]:

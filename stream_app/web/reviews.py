@@ -1,9 +1,8 @@
-"""The review API: the queue, one review, and a reviewer's decision."""
+"""The review API: one review, and a reviewer's decision."""
 
 import asyncio
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,29 +13,28 @@ from stream_app.intake.rendering import exact_arguments
 from stream_app.model import limits
 from stream_app.model.clock import now_ms
 from stream_app.model.events import EventKind, Label, SessionKey, Verb
-from stream_app.model.reviews import VERBS, Refusal, Review, ReviewKind, read_review_id
+from stream_app.model.reviews import VERBS, Refusal, Review, read_review_id
 from stream_app.pipeline.inputs import control_record
-from stream_app.pipeline.queue import Group, open_reviews
 from stream_app.store.formats import read_pages
 from stream_app.web.auth import Caller
 from stream_app.web.bodies import body_schema, read_model
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.events import Undecided, undecided
-from stream_app.web.review_views import ReviewView, full_view, outcome_view, summary_view
+from stream_app.web.review_views import ReviewView, full_view, outcome_view
 from stream_app.web.service import (
     DEFAULT_WAIT_S,
     Anyone,
-    Reader,
     Reviewer,
     Service,
-    TenantQuery,
     Wait,
     reads_text,
     service_of,
-    tenant_for,
 )
+from stream_app.web.stretches import MOST_TURNS
 
 router = APIRouter()
+
+Turns = Annotated[int, Query(ge=0, le=MOST_TURNS, description="How many of the newest turns to send.")]
 
 _LOOK_AGAIN_S = 5  # in case this server misses the action
 _REFUSALS = {
@@ -78,35 +76,10 @@ class ReviewDecision(BaseModel):
         return self
 
 
-@dataclass(frozen=True)
-class ReviewList:
-    reviews: list[ReviewView]
-    more: bool
-
-
-@router.get("/v1/reviews", responses=problems())
-async def list_reviews(
-    request: Request,
-    caller: Reader,
-    tenant: TenantQuery = None,
-    queue: Annotated[str | None, Query(max_length=64)] = None,
-    kind: ReviewKind | None = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
-    offset: Annotated[int, Query(ge=0, le=100_000)] = 0,
-) -> ReviewList:
-    """Open reviews, by priority and then by time left."""
-    service = service_of(request)
-
-    def wanted(group: Group) -> bool:
-        return _in_queues(caller, group) and queue in (None, group.queue) and kind in (None, group.kind)
-
-    found, total = await open_reviews(service.hub.backend, tenant_for(caller, tenant), wanted, offset, limit)
-    views = [summary_view(*each, service.policy_for(each.key)) for each in found]
-    return ReviewList(views, total > offset + limit)
-
-
 @router.get("/v1/reviews/{review_id}", responses=problems(404))
-async def get_review(request: Request, caller: Anyone, review_id: str, wait: Wait = 0) -> ReviewView:
+async def get_review(
+    request: Request, caller: Anyone, review_id: str, wait: Wait = 0, turns: Turns = 100
+) -> ReviewView:
     """With `wait`, answers as soon as the review is no longer open, or else after that many seconds."""
     service = service_of(request)
     key, review = await _find(service, caller, review_id)
@@ -118,7 +91,7 @@ async def get_review(request: Request, caller: Anyone, review_id: str, wait: Wai
                         async with asyncio.timeout(_LOOK_AGAIN_S):
                             if await inbox.get() is None:
                                 break
-    return await _view(service, caller, key, review)
+    return await _view(service, caller, key, review, turns)
 
 
 @router.post(
@@ -128,7 +101,7 @@ async def get_review(request: Request, caller: Anyone, review_id: str, wait: Wai
     openapi_extra=body_schema("ReviewDecision"),
 )
 async def decide_review(
-    request: Request, caller: Reviewer, review_id: str, wait: Wait = DEFAULT_WAIT_S
+    request: Request, caller: Reviewer, review_id: str, wait: Wait = DEFAULT_WAIT_S, turns: Turns = 100
 ) -> ReviewView | Response:
     """Claims or decides a review. A 409 says why nothing changed."""
     service, body = service_of(request), await read_model(request, ReviewDecision)
@@ -158,11 +131,7 @@ async def decide_review(
         return undecided(event_id)
     if refusal := heard.action["refusal"]:
         raise RequestError(409, refusal, _REFUSALS[refusal])
-    return await _view(service, caller, *await _find(service, caller, review_id))
-
-
-def _in_queues(caller: Caller, review: Review | Group) -> bool:
-    return caller.queues is None or review.queue in caller.queues
+    return await _view(service, caller, *await _find(service, caller, review_id), turns)
 
 
 async def _find(service: Service, caller: Caller, review_id: str) -> tuple[SessionKey, Review]:
@@ -170,13 +139,13 @@ async def _find(service: Service, caller: Caller, review_id: str) -> tuple[Sessi
     if (named := read_review_id(review_id)) and caller.tenant in (None, named[0].tenant):
         key, seq = named
         if note := await (await service.hub.store_of(key)).note(key, review_note(seq)):
-            if not _in_queues(caller, review := read_review(note)):
+            if not caller.reaches((review := read_review(note)).queue):
                 raise RequestError(403, "forbidden", f"This token is not for the queue {review.queue}.")
             return key, review
     raise RequestError(404, "not_found", "There is no such review.")
 
 
-async def _view(service: Service, caller: Caller, key: SessionKey, review: Review) -> ReviewView:
+async def _view(service: Service, caller: Caller, key: SessionKey, review: Review, turns: int) -> ReviewView:
     store = service.hub.backend.store_of(key)
     if not reads_text(caller):
         page = read_pages(await store.texts(key, review.changed_seq)).get(review.changed_seq)
@@ -185,5 +154,8 @@ async def _view(service: Service, caller: Caller, key: SessionKey, review: Revie
     state = await service.hub.state(key)
     if state is None:
         raise RequestError(404, "not_found", "There is no such review.")
-    review = next((live for live in state.reviews if live.seq == review.seq), review)
-    return full_view(key, review, state, read_pages(await store.texts(key)), service.policy_for(key))
+    live = next((each for each in state.reviews if each.seq == review.seq), None)
+    if live is None and review.is_live and (note := await store.note(key, review_note(review.seq))):
+        live = read_review(note)  # it closed between the two reads
+    review = live or review
+    return full_view(key, review, state, read_pages(await store.texts(key)), service.policy_for(key), turns)

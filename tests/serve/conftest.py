@@ -14,6 +14,12 @@ tier = "high"
 queue = "hurried"
 [queues.hurried]
 deadline_s = 2
+[tenants.sampled.reviews]
+sample_share = 1.0
+[tenants.brief.reviews]
+claim_s = 5
+[tenants.watched]
+shadow = true
 """
 
 

@@ -27,6 +27,9 @@ class Caller:
     tenant: str | None = None  # None: not confined to one tenant
     queues: frozenset[str] | None = None  # None: every queue
 
+    def reaches(self, queue: str) -> bool:
+        return self.queues is None or queue in self.queues
+
 
 @dataclass(frozen=True)
 class Credential:
