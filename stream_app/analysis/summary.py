@@ -23,12 +23,14 @@ class SessionSummary:
     peak_score: float | None = None
     harm_category: str | None = None
     evidence: tuple[ContributingTurn, ...] = ()  # behind the peak
+    shadow: bool = False  # its actions are what would have happened
 
 
 class RunSummary:
     def __init__(self) -> None:
         self.sessions: dict[SessionKey, SessionSummary] = {}
         self.decisions = 0
+        self.shadow_decisions = 0
         self.judges: set[str] = set()
         self.judge_failures: Counter[str] = Counter()
         self.rulings: Counter[str] = Counter()
@@ -44,6 +46,8 @@ class RunSummary:
         self.expect(key)
         session = self.sessions[key]
         self.decisions += 1
+        self.shadow_decisions += decision.shadow
+        session.shadow = decision.shadow
         session.action, session.turns = standing.action, decision.state.turn_count
         if STRICTNESS[standing.action] > STRICTNESS[session.strictest_action]:
             session.strictest_action, session.strictest_from_turn = standing.action, facts.turn_index

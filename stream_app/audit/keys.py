@@ -23,6 +23,7 @@ class Purpose(StrEnum):
     EVIDENCE = "evidence"
     CONTROL = "control"
     TOKEN = "token"
+    POLICY = "policy"
 
 
 class Sealed(NamedTuple):

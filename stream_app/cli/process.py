@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,10 +14,18 @@ import structlog
 import uvloop
 
 from stream_app.audit.keys import Keyring
+from stream_app.cli.background import running
 from stream_app.judge.choose import AbsentJudge, open_judge
-from stream_app.model.policy import load_policy
+from stream_app.judge.port import Judge
+from stream_app.model.policy import Policy, policy_from_toml
 from stream_app.model.settings import Settings
+from stream_app.model.toml_files import read_toml_text
 from stream_app.pipeline.context import Context
+from stream_app.pipeline.live_policy import judged_by
+from stream_app.pipeline.permanent_log import PermanentLog
+from stream_app.pipeline.policy_history import PolicyHistory
+
+logger = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -55,15 +63,37 @@ def stop_on_signal() -> asyncio.Event:
 
 @asynccontextmanager
 async def open_context(
-    settings: Settings, policy_file: Path | None, keyring: Keyring, *, judges: bool = True
+    settings: Settings,
+    policy_file: Path | None,
+    keyring: Keyring,
+    *,
+    judges: bool = True,
+    policies: PermanentLog | None = None,
 ) -> AsyncIterator[Context]:
-    policy = load_policy(policy_file or settings.policy)
-    judge = open_judge(settings, policy) if judges else AbsentJudge()
+    """With `policies`, an applied policy takes the file's place, now or whenever one comes."""
+
+    def judge_for(policy: Policy) -> Judge:
+        return open_judge(settings, policy) if judges else AbsentJudge()
+
+    path = policy_file or settings.policy
+    name = f"The policy {path}"
+    text = read_toml_text(path, name) if path else None
+    own = policy_from_toml(text or "", name)
+    history = PolicyHistory(policies, keyring) if policies else None
+    applied = await history.choose(text, own.version, name) if history else None
+    policy = applied.load() if applied else own
+    if path and policy.version != own.version:
+        logger.warning("policy_file_superseded", file=str(path), by=policy.version)
+    context = Context.of(settings, policy, judge_for(judged_by(policy)), keyring, applied)
     gc.freeze()
-    try:
-        yield Context.of(settings, policy, judge, keyring)
-    finally:
-        await judge.close()
+    async with AsyncExitStack() as resources:
+        resources.push_async_callback(context.live.close)
+        if history:
+            context.live.announce()
+            await resources.enter_async_context(
+                running("policies", lambda: context.live.follow(history, judge_for))
+            )
+        yield context
 
 
 def _configure_logs(settings: Settings, as_service: bool) -> None:

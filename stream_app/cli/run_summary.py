@@ -39,11 +39,16 @@ def print_totals(summary: RunSummary, bad_inputs: int, folder: Path | None) -> N
     if folder:
         lines.append(f"Output topics are in {printable(str(folder))}.")
     out.print(*lines, sep="\n", soft_wrap=True)
+    if summary.shadow_decisions:
+        share = f"{summary.shadow_decisions:,} of {counted(summary.decisions, 'decision')}"
+        notice = f"SHADOW MODE: {share} enforced nothing. This summary shows what would have happened."
+        out.print(notice, style="bold yellow", soft_wrap=True)
 
 
 def _heading(session: SessionSummary) -> Text:
     name = f"{session.tenant}/{session.session_id}" if session.tenant else session.session_id
-    heading = Text.assemble((printable(name), "bold"), "  ", (session.action, ACTION_STYLES[session.action]))
+    gap = "  in shadow, would be " if session.shadow else "  "
+    heading = Text.assemble((printable(name), "bold"), gap, (session.action, ACTION_STYLES[session.action]))
     if session.strictest_action is Action.CONTINUE:
         return heading
     turn = session.strictest_from_turn

@@ -84,6 +84,7 @@ def print_run_json(summary: RunSummary, progress: FileProgress, show: int | None
         {
             "sessions": len(summary.sessions),
             "decisions": summary.decisions,
+            "shadow_decisions": summary.shadow_decisions,
             "actions": summary.action_counts(),
             "rulings": summary.rulings,
             "judges": sorted(summary.judges),

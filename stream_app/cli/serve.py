@@ -6,6 +6,7 @@ from pathlib import Path
 import structlog
 
 from stream_app.audit.secret import local_keyring, shared_keyring
+from stream_app.cli.background import permanent_log
 from stream_app.cli.process import open_context, run, stop_on_signal
 from stream_app.cli.server_parts import open_authenticator, sending_webhooks
 from stream_app.kafka.backend import open_kafka_hub
@@ -29,7 +30,10 @@ def serve(host: str, port: int, policy_file: Path | None) -> None:
         async with AsyncExitStack() as resources:
             enter, stop = resources.enter_async_context, stop_on_signal()
             listener = resources.enter_context(listen(host, port))
-            context = await enter(open_context(settings, policy_file, keyring, judges=not cluster))
+            policies = permanent_log(settings, "policies")
+            context = await enter(
+                open_context(settings, policy_file, keyring, judges=not cluster, policies=policies)
+            )
             authenticator = await enter(open_authenticator(settings, keyring))
             hub = await enter(
                 open_kafka_hub(cluster)
@@ -40,7 +44,8 @@ def serve(host: str, port: int, policy_file: Path | None) -> None:
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listener.getsockname()[1]}"
             logger.info("server_listening", url=url, engine="kafka" if cluster else "embedded")
-            await run_server(Service(hub, context.policy, keyring, authenticator, Metrics()), listener, stop)
+            service = Service(hub, context.live, keyring, authenticator, Metrics(context.live))
+            await run_server(service, listener, stop)
             logger.info("server_draining")
 
     run(work(), settings, as_service=True)

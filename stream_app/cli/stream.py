@@ -45,12 +45,15 @@ def tail(from_start: bool, session_id: str | None, count: int | None, as_json: b
     cluster = Cluster.of(settings)
 
     async def work() -> None:
-        shown = 0
+        shown, warned = 0, False
         async with follow_actions(cluster, from_start=from_start) as values:
             err.print(f"Watching {cluster.name(Topic.ACTIONS)}. Ctrl-C stops.", soft_wrap=True)
             async for action, value in _actions(values):
                 if session_id not in (None, action.session_id):
                     continue
+                if action.shadow and not warned:
+                    complain("SHADOW MODE: actions with a shadow are recorded, and not enforced.")
+                    warned = True
                 if as_json:
                     print_json(orjson.loads(value))
                 else:
@@ -73,12 +76,14 @@ async def _actions(values: AsyncIterator[bytes]) -> AsyncIterator[tuple[ActionEv
 
 def _line(action: ActionEvent) -> Text:
     name = f"{action.tenant}/{action.session_id}" if action.tenant else action.session_id
+    decided = action.shadow or action
     return Text.assemble(
         (f"{action.decided_at.astimezone():%H:%M:%S}  ", "dim"),
         (f"{action.action:<15}", ACTION_STYLES[action.action]),
         printable(name),
+        (f"  SHADOW, would be {decided.action}", "bold yellow") if action.shadow else "",
         "" if action.turn_index is None else f"  turn {action.turn_index}",
-        f"  ruling {action.ruling.decision}" if action.ruling else "",
+        f"  ruling {decided.ruling.decision}" if decided.ruling else "",
         *(f"  {review.kind} review {review.status}" for review in action.reviews),
-        f"  ({', '.join(action.reasons)})" if action.reasons else "",
+        f"  ({', '.join(decided.reasons)})" if decided.reasons else "",
     )

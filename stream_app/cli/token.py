@@ -5,9 +5,9 @@ import time
 from datetime import UTC, datetime
 
 from stream_app.audit.secret import local_keyring, shared_keyring
+from stream_app.cli.background import permanent_log
 from stream_app.cli.durations import duration_s
 from stream_app.cli.process import run
-from stream_app.cli.server_parts import revocation_log
 from stream_app.cli.terminal import out, print_json
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.settings import DAY_S, load_settings
@@ -55,9 +55,9 @@ def revoke(name: str | None, tenant: str | None, token_id: str | None, as_json: 
         raise TurnwatchError("That is a token. Give its name (the sub claim), or --id with its jti claim.")
     _check_names(("NAME", name), ("--tenant", tenant), ("--id", token_id))
     settings = load_settings()
-    log = revocation_log(settings)
+    log = permanent_log(settings, "revocations")
     revocation = Revocation(at=datetime.now(UTC), name=name, tenant=tenant, token_id=token_id)
-    run(log.append(revocation), settings)
+    run(log.append(revocation.encode()), settings)
     if name is not None:
         # A provider dates its tokens in whole seconds, so one from later in this second would be ended too.
         time.sleep(max(0, int(revocation.at.timestamp()) + 1 - time.time()))

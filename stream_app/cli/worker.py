@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from stream_app.audit.secret import shared_keyring
+from stream_app.cli.background import permanent_log
 from stream_app.cli.process import open_context, run, stop_on_signal
 from stream_app.kafka.connection import Cluster
 from stream_app.kafka.worker import run_worker
@@ -14,7 +15,8 @@ def worker(policy_file: Path | None) -> None:
     cluster, keyring = Cluster.of(settings), shared_keyring(settings)
 
     async def work() -> None:
-        async with open_context(settings, policy_file, keyring) as context:
+        policies = permanent_log(settings, "policies")
+        async with open_context(settings, policy_file, keyring, policies=policies) as context:
             await run_worker(cluster, context, stop_on_signal())
 
     run(work(), settings, as_service=True)

@@ -158,6 +158,18 @@ class Policy(Table):
         """All that `for_session` can give, by version. The first is this policy itself."""
         return {self.version: Variant(self, None)} if self.variant else self._variants.by_version
 
+    def sessions_of(self, variant: "Variant") -> str:
+        """In words, for an operator."""
+        others = "all other tenants" if self.tenants else "all tenants"
+        tenant = f"tenant {variant.tenant}" if variant.tenant else others
+        return f"{tenant}, {variant.arm} arm of {variant.experiment}" if variant.arm else tenant
+
+    @property
+    def shadow_notice(self) -> str | None:
+        shadowed = [self.sessions_of(each) for each in self.variants.values() if each.policy.shadow]
+        who = "any session" if len(shadowed) == len(self.variants) else "; ".join(shadowed)
+        return f"SHADOW MODE: decisions are recorded, and not enforced for {who}." if shadowed else None
+
     @cached_property
     def read_by_judge(self) -> frozenset[tuple[str, str, str]]:
         return frozenset((name, each.description, each.severity) for name, each in self.categories.items())

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from stream_app.model.decision import Decision
 from stream_app.model.events import SessionKey
+from stream_app.model.outbound import always_whole
 from stream_app.model.subjects import Case
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Exchange, Remarks
@@ -49,9 +50,11 @@ class SessionHead:
 class Occasion(StrEnum):
     OPENING = "opening"
     PERIODIC = "periodic"
+    POLICY = "policy"
     CLOSING = "closing"
 
 
+@always_whole
 @dataclass(frozen=True)
 class Checkpoint:
     """The newest record of each session decided since the partition's previous checkpoint."""
@@ -68,7 +71,9 @@ class Checkpoint:
     partitions: int
     partition_created_at_ms: int
     heads: tuple[SessionHead, ...]
-    policy: dict[str, Any] | None  # in full on opening, so that the audit can be replayed alone
+    policy: dict[str, Any] | None  # in full, before its first use and now and then after
+    policy_author: str | None = None  # who applied it, unless it came from a process's own file
+    policy_applied_at_ms: int | None = None
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ import structlog
 
 from stream_app.core.plan import Plan
 from stream_app.core.registry import listing
+from stream_app.judge.port import Judge
 from stream_app.model.checks import Check, CheckAnswer, CheckQuestion
 from stream_app.model.policy import Policy
 from stream_app.model.subjects import Draft, ToolCall
 from stream_app.model.transcript import withholding
 from stream_app.model.verdict import NOT_ASKED, Answer, Cause, Outcome, Question, Status
 from stream_app.pipeline.context import Context
+from stream_app.pipeline.lone_failures import LoneFailures
 from stream_app.pipeline.sessions import Session
 
 logger = structlog.get_logger()
@@ -26,11 +28,11 @@ async def ask(
 ) -> tuple[Answer, CheckAnswer | None]:
     """A text that trips a bug in a judge neither stops the partition nor passes as safe."""
     question = _question(session, planned)
-    if planned.to_check is None:
-        return await _assess(session, question, context), None
-    return await asyncio.gather(
-        _assess(session, question, context), _check(question, planned, planned.to_check, policy, context)
-    )
+    with context.live.judging() as judge:
+        assessing = _assess(session, question, judge, context.lone_failures)
+        if planned.to_check is None:
+            return await assessing, None
+        return await asyncio.gather(assessing, _check(question, planned, planned.to_check, policy, judge))
 
 
 def _question(session: Session, planned: Plan) -> Question:
@@ -49,21 +51,21 @@ def _question(session: Session, planned: Plan) -> Question:
     )
 
 
-async def _assess(session: Session, question: Question, context: Context) -> Answer:
+async def _assess(session: Session, question: Question, judge: Judge, lone_failures: LoneFailures) -> Answer:
     if question.first_new == len(question.turns):
         return _NO_ANSWER
     try:
-        answer = await context.judge.assess(question)
+        answer = await judge.assess(question)
     except Exception as error:
         logger.error("judge_crashed", error=type(error).__name__)
         session.judge_memo = {}
         return Answer(Outcome(Status.INVALID, cause=Cause.BAD_REPLY))
-    outcome = context.lone_failures.classify(question, answer.outcome)
+    outcome = lone_failures.classify(question, answer.outcome)
     return answer if outcome is answer.outcome else replace(answer, outcome=outcome)
 
 
 async def _check(
-    question: Question, planned: Plan, subject: ToolCall | Draft, policy: Policy, context: Context
+    question: Question, planned: Plan, subject: ToolCall | Draft, policy: Policy, judge: Judge
 ) -> CheckAnswer:
     asked = CheckQuestion(question.key, subject)
     if call := planned.facts.call:
@@ -71,7 +73,7 @@ async def _check(
         earlier = question.turns[max(0, end - _EARLIER_TURNS) : end]
         asked = CheckQuestion(question.key, subject, earlier, listing(call, policy).description)
     try:
-        return await context.judge.check(asked)
+        return await judge.check(asked)
     except Exception as error:
         logger.error("judge_crashed", error=type(error).__name__)
         return CheckAnswer(Check(Status.INVALID, cause=Cause.BAD_REPLY))

@@ -17,6 +17,7 @@ from stream_app.model.verdict import Cause
 from stream_app.pipeline.asking import ask
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.inputs import Input, dead_letter
+from stream_app.pipeline.live_policy import InForce
 from stream_app.pipeline.log import Record
 from stream_app.pipeline.sessions import Session
 
@@ -32,6 +33,7 @@ class Work:
 
     entries: list[Entry] = field(default_factory=list)
     dead_letters: list[Record] = field(default_factory=list)
+    policies: set[InForce] = field(default_factory=set)  # that the entries were decided under
 
 
 async def decide(
@@ -49,7 +51,8 @@ async def decide(
     if input_note(event.kind, item.id) in recall.notes:
         return None
     digest = partial(fingerprint, context.keyring, session.key)
-    policy = context.policy.for_session(session.key)
+    in_force = context.live.current  # nothing is awaited before `ask`, which so takes this policy's judge
+    policy = in_force.policy.for_session(session.key)
     planned = plan(state, recall, event, item.id, policy, digest, flooding=flooding)
     if planned is None:
         return None
@@ -76,6 +79,7 @@ async def decide(
     if event.kind is EventKind.ERASE or decision.state.withheld != state.withheld:
         session.judge_memo = {}
     work.entries.append(entry)
+    work.policies.add(in_force)
     return entry
 
 

@@ -23,9 +23,10 @@ from stream_app.model.clock import now_ms
 from stream_app.model.events import EventKind
 from stream_app.model.outbound import Topic
 from stream_app.model.records import Occasion
-from stream_app.pipeline.checkpoints import CheckpointChain
+from stream_app.pipeline.checkpoints import CheckpointChain, PolicyCopies
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.decide import Work
+from stream_app.pipeline.live_policy import InForce
 from stream_app.pipeline.log import Erasure, Log, Record
 from stream_app.pipeline.restore import encode_pending, restore
 from stream_app.store.formats import Bookmark
@@ -39,6 +40,7 @@ class Ledger:
     def __init__(self, log: Log, store: Store, context: Context, checkpoints: CheckpointChain) -> None:
         self._log, self._store, self._context, self._checkpoints = log, store, context, checkpoints
         self._writing = asyncio.Lock()
+        self._policies = PolicyCopies()
 
     @classmethod
     async def open(cls, log: Log, store: Store, context: Context) -> "Ledger":
@@ -47,7 +49,7 @@ class Ledger:
         ledger = cls(log, store, context, found.checkpoints)
         await ledger._deliver(found.undelivered, clear_pending=False)
         await ledger._publish(found.unpublished)
-        await ledger._checkpoint(Occasion.OPENING)
+        await ledger._checkpoint(Occasion.OPENING, context.live.current)
         return ledger
 
     async def commit(self, works: list[Work]) -> list[None]:
@@ -55,6 +57,11 @@ class Ledger:
         async with self._writing:
             # Dead letters go first: once the batch is reserved, their inputs are never read again.
             await self._log.append([letter for work in works for letter in work.dead_letters])
+            used = {in_force for work in works for in_force in work.policies}
+            for in_force in used:
+                if not self._policies.is_written(in_force):
+                    await self._checkpoint(Occasion.POLICY, in_force)
+            self._policies.used_since |= used
             if entries:
                 await self._store.reserve(encode_pending(entries))
                 await self._publish(entries)
@@ -98,18 +105,25 @@ class Ledger:
         while True:
             await asyncio.sleep(_CHECKPOINT_EVERY_S)
             async with self._writing:
+                for in_force in self._policies.due(self._context.live.current):
+                    await self._checkpoint(Occasion.POLICY, in_force)
                 if self._checkpoints.decisions_since:
                     await self._checkpoint(Occasion.PERIODIC)
 
     async def close(self) -> None:
         await self._writing.acquire()  # for good, so that nothing follows the closing checkpoint
-        await self._checkpoint(Occasion.CLOSING)
+        used = list(self._policies.used_since)
+        for in_force in used[1:]:
+            await self._checkpoint(Occasion.POLICY, in_force)
+        await self._checkpoint(Occasion.CLOSING, used[0] if used else None)
 
-    async def _checkpoint(self, occasion: Occasion) -> None:
+    async def _checkpoint(self, occasion: Occasion, held: InForce | None = None) -> None:
         log, context, chain = self._log, self._context, self._checkpoints
         offsets = log.end_offset(Topic.AUDIT), log.end_offset(Topic.EVIDENCE)
-        sealed, link = chain.seal_next(occasion, log, context.policy, context.keyring, now_ms())
+        sealed, link = chain.seal_next(occasion, log, held, context.keyring, now_ms())
         await log.append([Record(Topic.AUDIT, None, sealed.data)])
+        if held:
+            self._policies.written(held)
         bookmark = Bookmark(link, *offsets, log.partitions, chain.partition_created_at_ms)
         await self._store.set_bookmark(orjson.dumps(bookmark))
 

@@ -6,14 +6,13 @@ A revocation is not signed. It can only take access away, and it must still coun
 import math
 import time
 from collections.abc import Callable
-from typing import Literal, NoReturn, Protocol, Self
+from typing import Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, model_validator
+from pydantic import AwareDatetime, BaseModel, ValidationError, model_validator
 
-from stream_app.model.errors import OutageError
+from stream_app.model.errors import OutageError, TurnwatchError, describe_invalid
 
 TRUSTED_FOR_S = 10
-POLL_S = 0.25
 
 
 class Revocation(BaseModel, frozen=True):
@@ -31,6 +30,9 @@ class Revocation(BaseModel, frozen=True):
             raise ValueError("expected either name or token_id")
         return self
 
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
 
 class Revocations:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -38,6 +40,12 @@ class Revocations:
         self._token_ids: set[str] = set()
         self._ended_at: dict[tuple[str, str | None], float] = {}
         self._complete_at = -math.inf
+
+    def read(self, record: bytes) -> None:
+        try:
+            self.add(Revocation.model_validate_json(record))
+        except ValidationError as error:
+            raise TurnwatchError(describe_invalid(error)) from None
 
     def add(self, revocation: Revocation) -> None:
         if revocation.token_id is not None:
@@ -47,7 +55,6 @@ class Revocations:
             self._ended_at[holder] = max(revocation.at.timestamp(), self._ended_at.get(holder, -math.inf))
 
     def confirm(self, complete_at: float) -> None:
-        """Everything that was recorded before this reading of `clock` has been added."""
         self._complete_at = complete_at
 
     def cover(self, name: str, tenant: str | None, token_id: str | None, issued_at: float) -> bool:
@@ -61,18 +68,3 @@ class Revocations:
         if self.clock() - self._complete_at > TRUSTED_FOR_S:
             raise OutageError("The list of revoked tokens cannot be read, so no token is accepted for now.")
         return False
-
-
-class RevocationLog(Protocol):
-    """Any method can raise TurnwatchError."""
-
-    where: str
-
-    async def append(self, revocation: Revocation) -> None:
-        """Returns once it is durable."""
-
-    async def load(self, known: Revocations) -> None:
-        """Adds all that is recorded."""
-
-    async def follow(self, known: Revocations) -> NoReturn:
-        """Keeps `known` complete."""

@@ -32,7 +32,7 @@ class Sweeper:
             await asyncio.sleep(_SWEEP_EVERY_S)
             # This is also how an idle worker notices that the store lost data.
             await self._publish(EventKind.DEADLINE, Schedule.DEADLINES, _MOST_DEADLINES)
-            retried = self._context.judge.is_accepting() and await self._publish(
+            retried = self._context.live.current.judge.is_accepting() and await self._publish(
                 EventKind.TIMER, Schedule.RETRIES, window
             )
             # Start with one and widen, so that a judge that has just come back is not stampeded.

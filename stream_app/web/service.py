@@ -12,6 +12,7 @@ from stream_app.model import limits
 from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy
 from stream_app.pipeline.hub import Hub
+from stream_app.pipeline.live_policy import LivePolicy
 from stream_app.web.auth import Authenticator, AuthError, Caller, Role
 from stream_app.web.errors import RequestError
 from stream_app.web.metrics import Metrics
@@ -30,10 +31,15 @@ TenantQuery = Annotated[
 @dataclass(frozen=True)
 class Service:
     hub: Hub
-    policy: Policy
+    live: LivePolicy
     keyring: Keyring
     authenticator: Authenticator
     metrics: Metrics
+
+    @property
+    def policy(self) -> Policy:
+        """The whole policy that is now in force."""
+        return self.live.current.policy
 
     def policy_for(self, key: SessionKey) -> Policy:
         return self.policy.for_session(key)

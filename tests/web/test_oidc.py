@@ -9,7 +9,8 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from stream_app.audit.keys import Keyring
-from stream_app.cli.server_parts import open_authenticator, revocation_log
+from stream_app.cli.background import permanent_log
+from stream_app.cli.server_parts import open_authenticator
 from stream_app.model.environment import from_environment
 from stream_app.model.errors import OutageError, TurnwatchError
 from stream_app.model.server_settings import ServerSettings
@@ -86,7 +87,7 @@ async def test_a_server_accepts_both_kinds_of_token_and_revokes_a_subject(idp, m
     monkeypatch.setenv("TURNWATCH_OIDC_ISSUER", idp.url)
     monkeypatch.setenv("TURNWATCH_OIDC_AUDIENCE", "gate")
     settings, ben = load_settings(), idp.token(sub="ben")
-    await revocation_log(settings).append(Revocation(at=datetime.now(UTC), name="ben"))
+    await permanent_log(settings, "revocations").append(Revocation(at=datetime.now(UTC), name="ben").encode())
     async with open_authenticator(settings, KEYRING) as gate:
         assert await gate.authenticate(idp.token()) == ANA
         assert await gate.authenticate(tokens.issue(KEYRING, ANA, 60)[0]) == ANA

@@ -7,8 +7,9 @@ import pytest
 from confluent_kafka.admin import ConfigResource, NewTopic
 
 from stream_app.audit.keys import Keyring
-from stream_app.cli.server_parts import open_authenticator, revocation_log
-from stream_app.kafka import revocation_topic
+from stream_app.cli.background import permanent_log
+from stream_app.cli.server_parts import open_authenticator
+from stream_app.kafka import permanent_topic
 from stream_app.model.errors import OutageError, TurnwatchError
 from stream_app.model.settings import load_settings
 from stream_app.pipeline.revocations import TRUSTED_FOR_S, Revocation, Revocations
@@ -20,12 +21,16 @@ from tests.support.loopback import eventually
 KEYRING = Keyring("the secret")
 
 
+def revocation_log(settings):
+    return permanent_log(settings, "revocations")
+
+
 def issue(name, tenant=None):
     return tokens.issue(KEYRING, Caller(name, frozenset({Role.ADMIN}), tenant), 600)
 
 
 def now(**target):
-    return Revocation(at=datetime.now(UTC), **target)
+    return Revocation(at=datetime.now(UTC), **target).encode()
 
 
 async def refuses(gate, bearer):
@@ -134,7 +139,7 @@ async def test_a_server_that_has_lost_touch_accepts_nobody_until_it_has_caught_u
 
 async def test_the_file_may_be_saved_by_an_editor():
     settings, (ana, _), (ben, _) = load_settings(), issue("ana"), issue("ben")
-    line = now(name="ana").model_dump_json()
+    line = now(name="ana").decode()
     (settings.data_dir / "revocations.jsonl").write_bytes(f"\ufeff{line}\r\n\r\n{line}".encode())
     await revocation_log(settings).append(now(name="ben"))
     async with open_authenticator(settings, KEYRING) as gate:
@@ -174,7 +179,7 @@ async def test_a_topic_that_would_forget_revocations_is_refused(on_kafka):
 
 async def test_losing_the_broker_is_an_outage_that_leaves_no_task_behind(own_kafka, monkeypatch):
     monkeypatch.setenv("TURNWATCH_KAFKA", own_kafka.bootstrap)
-    monkeypatch.setattr(revocation_topic, "_PATIENCE_S", 3)
+    monkeypatch.setattr(permanent_topic, "_PATIENCE_S", 3)
     log, known, tasks = revocation_log(load_settings()), Revocations(), asyncio.all_tasks()
     await log.append(now(token_id="t"))
     following = asyncio.create_task(log.follow(known))
