@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+import threading
 import time
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -158,22 +159,27 @@ async def test_a_new_member_is_not_fooled_and_repeats_nothing(topic):
     assert len({update.event_id for update in topic.updates}) == len(topic.updates)
 
 
-async def test_a_replaced_member_does_not_go_on_with_its_batch(topic):
-    resumed, stalled = asyncio.Event(), []
+async def test_a_member_that_froze_and_was_replaced_does_not_go_on_with_its_batch(topic):
+    frozen, thawed = threading.Event(), threading.Event()
 
-    async def stall(update):
+    def freeze(update):
         topic.updates.append(update)
-        stalled.append(update)
-        await resumed.wait()
+        frozen.set()
+        thawed.wait(60)
+
+    async def old_member():
+        async with topic.member(freeze):
+            await eventually(thawed.is_set)
+            await asyncio.sleep(0.5)
 
     topic.publish(action("slow"), action(seq=1), action(seq=2, action="terminate"))
-    async with topic.member(stall, rebalance_timeout_ms=500):
-        await eventually(lambda: stalled)
-        async with topic.member(rebalance_timeout_ms=500):
-            await topic.drain()
-            resumed.set()
-            await asyncio.sleep(0.5)
-        await topic.drain()
+    old = asyncio.create_task(asyncio.to_thread(asyncio.run, old_member()))
+    try:
+        await eventually(frozen.is_set)
+        await topic.run()
+    finally:
+        thawed.set()
+        await old
     assert topic.standings() == ["continue", "terminate"]
 
 
