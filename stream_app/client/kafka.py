@@ -186,8 +186,15 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         return True
 
     async def _commit(self, partition: _Partition, offset: int) -> bool:
+        place = partition.place
+        # A replaced member commits as an outsider, which Kafka accepts once the group is empty. That would
+        # take the offset back. One beyond the partition's end is left from a log that was lost.
+        stored = await self._consumer.committed(place) or 0
+        if stored > offset and stored <= (await self._consumer.end_offsets([place]))[place]:
+            partition.next_offset = partition.committed = stored
+            return False
         try:
-            await self._consumer.commit({partition.place: offset})
+            await self._consumer.commit({place: offset})
         except CommitFailedError:  # the group has moved on, and aiokafka joins it again
             return False
         partition.committed = offset

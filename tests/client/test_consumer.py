@@ -183,6 +183,15 @@ async def test_a_member_that_froze_and_was_replaced_does_not_go_on_with_its_batc
     assert topic.standings() == ["continue", "terminate"]
 
 
+async def test_an_offset_from_a_lost_log_skips_nothing(topic):
+    beyond = [confluent_kafka.TopicPartition(topic.name, 0, 1000)]
+    request = confluent_kafka.ConsumerGroupTopicPartitions(topic.name, beyond)
+    topic.admin.alter_consumer_group_offsets([request])[topic.name].result(30)
+    topic.publish(action(action="terminate"))
+    await topic.run()
+    assert topic.standings() == ["terminate"]
+
+
 async def test_an_unreadable_record_is_passed_only_on_request(topic):
     topic.publish(b"{", action(action="quarantine", shadow={}))
     with pytest.raises(UnreadableActionError, match="offset 0"):
