@@ -3,12 +3,13 @@
 import argparse
 import signal
 
-from benchmarks import drills, gate, throughput
+from benchmarks import analysis, drills, gate, throughput
 from benchmarks.bench import Bench
 
 _BENCHMARKS = {
     "throughput": throughput.compare,
     "gate": gate.latency,
+    "replay": analysis.replay,
     "restart": drills.restart,
     "outage": drills.outage,
     "backlog": drills.backlog,

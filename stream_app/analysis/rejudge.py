@@ -116,7 +116,8 @@ async def _rejudge_session(
             plan = Plan(was.facts, evidence.turns, to_judge, to_check=_subject(recorded, evidence))
             answer, checked = await ask(session, plan, replay.policy_of(course, recorded), context)
             outcome, check = answer.outcome, checked.check if checked else check
-            failures.update(filter(None, (outcome.cause, checked.check.cause if checked else None)))
+            causes = outcome.cause, checked.check.cause if checked else None
+            failures.update(cause.value for cause in causes if cause)
         if outcome.status in (Status.SCORED, Status.INVALID):
             unread = 0
         comparison.add(recorded, *replay.decide(course, recorded, (outcome, check)))

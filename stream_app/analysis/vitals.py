@@ -63,7 +63,7 @@ class Vitals:
         tally = self.periods[at_ms - at_ms % self._period_ms]
         tally.decisions += 1
         tally.sessions += recorded.begins
-        tally.actions[was.standing.action] += 1
+        tally.actions[was.standing.action.value] += 1
         self._note_question(tally, outcome.status, outcome.cause, outcome.call)
         if outcome.verdict:
             self.risk_scores[round(outcome.verdict.score, 2)] += 1
@@ -74,7 +74,7 @@ class Vitals:
             if check.factors and ruling and ruling.tool_score is not None:
                 self.tool_scores[ruling.tool_score] += 1
         if ruling and not ruling.retryable:
-            (self.tool_rulings if was.facts.call else self.answer_rulings)[ruling.decision] += 1
+            (self.tool_rulings if was.facts.call else self.answer_rulings)[ruling.decision.value] += 1
         for review in was.reviews if was.facts.review else ():
             if review.reviewers and not review.is_open:
                 self.decided_reviews[recorded.key, review.seq] = review
@@ -86,7 +86,7 @@ class Vitals:
             return
         tally.asked += 1
         if cause:
-            self.failures[cause] += 1
+            self.failures[cause.value] += 1
             tally.invalid += status is Status.INVALID
             tally.unavailable += status is Status.UNAVAILABLE
         if call:
