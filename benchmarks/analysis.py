@@ -83,8 +83,8 @@ def _timed(arguments: list[object], env: dict[str, str]) -> tuple[float, float, 
 def _write_audit(folder: Path, sessions: int) -> None:
     """The real `step` and seal on drawn scores, since a worker would take a quarter of an hour."""
     chance, keyring, now_ms = random.Random(1), Keyring(SECRET), 1_800_000_000_000
-    log = SimpleNamespace(partition=0, partitions=1)
-    opening, _ = CheckpointChain(now_ms).seal_next(Occasion.OPENING, log, POLICY, keyring, now_ms)
+    log, held = SimpleNamespace(partition=0, partitions=1), SimpleNamespace(policy=POLICY, applied=None)
+    opening, _ = CheckpointChain(now_ms).seal_next(Occasion.OPENING, log, held, keyring, now_ms)
     with (folder / "audit.jsonl").open("wb") as audit, (folder / "labels.csv").open("w") as labels:
         audit.write(opening.data + b"\n")
         labels.write("session_id,label\n")

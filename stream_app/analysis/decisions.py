@@ -59,7 +59,6 @@ class AuditLine(msgspec.Struct, gc=False):
 
     previous: _Link | None
     decision: _Decision | None = None
-    at_ms: int = 0
     policy: dict[str, Any] | None = None
 
 

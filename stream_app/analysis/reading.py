@@ -47,11 +47,16 @@ class AuditReader:
         self.source, self.keyring, self.scope = source, keyring, scope
         self.policies: dict[str, Policy] = {}  # by the version that decisions record
         self.variants: dict[str, Variant] = {}
-        self.newest_policy: Policy | None = None
         self.damaged = 0
         self.first_ms, self.last_ms = 2**63, 0
-        self._newest_policy_ms = 0
+        self._wholes: dict[str, Policy] = {}  # that each variant is part of
+        self._newest = 0, ""  # the time and policy of the newest decision, in the range or not
         self._is_traffic = True
+
+    @property
+    def newest_policy(self) -> Policy:
+        """Once a decision has been read."""
+        return self._wholes[self._newest[1]]
 
     @property
     def days(self) -> float:
@@ -66,7 +71,7 @@ class AuditReader:
     async def feed(self, *analyses: Analysis) -> None:
         async for partition in self.partitions():
             await self._feed(partition, analyses, None)
-        if self.damaged and self.newest_policy is None and not self.last_ms:
+        if self.damaged and not self.policies:
             raise TurnwatchError(
                 "No record has a valid signature. Set TURNWATCH_SECRET to the secret that the audit was "
                 "written with, or pass --unverified."
@@ -91,6 +96,10 @@ class AuditReader:
             run = self._decisions(lines, partition, newest_seqs)
             if missing := {each.decision.policy_version for each in run}.difference(self.policies):
                 await self._find_policies(missing)
+            for last in run[-1:]:
+                self._newest = max(
+                    self._newest, (last.decision.state.updated_at_ms, last.decision.policy_version)
+                )
             if times := [each.decision.state.updated_at_ms for each in run if each.counts]:
                 self.first_ms, self.last_ms = min(self.first_ms, *times), max(self.last_ms, *times)
             yield run
@@ -150,8 +159,7 @@ class AuditReader:
             raise _other_version("a checkpoint", describe_invalid(error)) from None
         self.variants |= policy.variants
         self.policies |= {version: variant.policy for version, variant in policy.variants.items()}
-        if checkpoint.at_ms >= self._newest_policy_ms:
-            self.newest_policy, self._newest_policy_ms = policy, checkpoint.at_ms
+        self._wholes |= dict.fromkeys(policy.variants, policy)
 
     async def _find_policies(self, versions: set[str]) -> None:
         """Retention, or the time range, has cut off the checkpoint that came before them."""

@@ -66,7 +66,6 @@ async def tune(
     population = weigh(survey.rows.values(), unmatched)
     _require_labels(population, goal)
     base = base or audit.newest_policy
-    assert base, "a decision was read, so its policy was"
     tenant = audit.scope.tenant
     current = thresholds_of(base, tenant)
 

@@ -81,7 +81,7 @@ def rejudge(
     bill = run(rejudging.estimate(audit, candidate, judge.context_tokens), settings)
     require_decisions(audit)
     policy = candidate or audit.newest_policy
-    assert policy and audit.keyring
+    assert audit.keyring
 
     cost = judge.prices.of(bill.prompt_tokens, 0, bill.completion_tokens)
     tokens = f"about {bill.prompt_tokens:,} prompt and {bill.completion_tokens:,} reply tokens before caching"

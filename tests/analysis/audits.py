@@ -30,7 +30,7 @@ class Audit:
 
     def adopt(self, policy):
         self.policy = policy
-        checkpoint = {"previous": None, "at_ms": START_MS + len(self.lines), "policy": policy.model_dump()}
+        checkpoint = {"previous": None, "policy": policy.model_dump()}
         self.lines.append(KEYRING.seal(checkpoint, Purpose.AUDIT).data)
 
     def session(self, name=None, tenant=None, day=0):

@@ -107,7 +107,6 @@ class Figures:
 def figures_of(
     audit: AuditReader, rows: Sequence[SessionRow], population: Population, vitals: Vitals, prices: Prices
 ) -> Figures:
-    assert audit.newest_policy, "a decision was read, so its policy was"
     thresholds = thresholds_of(audit.newest_policy, audit.scope.tenant)
     counts = population.counts
     # Without labels on held sessions, every rate would be that of the quiet ones alone.
