@@ -7,10 +7,16 @@ TEST_WORKERS ?= 4
 BIN := .venv/bin
 PLAIN := .venv/.installed
 DEV := .venv/.installed-dev
+# The gateways are large, and have dependencies of their own, so they stay out of .venv.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwatch
+LITELLM_VERSION ?= 1.108.36
+LITELLM := $(CACHE)/litellm-$(LITELLM_VERSION)
+PORTKEY_VERSION ?= 1.15.2
+PORTKEY := $(CACHE)/portkey-$(PORTKEY_VERSION)
 CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit("Turnwatch needs Python 3.11 or later, \
 but %s is %d.%d. %s" % (sys.executable, sys.version_info[0], sys.version_info[1], sys.argv[1]))
 
-.PHONY: help demo test lint services services-stop schemas bench chaos
+.PHONY: help demo test test-litellm test-portkey lint services services-stop schemas bench chaos
 # Two pips at once would damage .venv.
 .NOTPARALLEL:
 
@@ -22,6 +28,12 @@ demo: $(PLAIN) ## Score the bundled example sessions
 
 test: $(DEV) ## Run the tests, on real Kafka and Redis
 	$(BIN)/pytest -n $(TEST_WORKERS) --dist worksteal $(ARGS)
+
+test-litellm: $(DEV) $(LITELLM)/.installed ## Test against the real LiteLLM proxy
+	TEST_LITELLM=$(LITELLM)/bin/litellm $(BIN)/pytest tests/gateways/real_litellm.py $(ARGS)
+
+test-portkey: $(DEV) $(PORTKEY)/.installed ## Test against Portkey's gateway, which needs Node.js
+	TEST_PORTKEY=$(PORTKEY)/node_modules/.bin/gateway $(BIN)/pytest tests/gateways/real_portkey.py $(ARGS)
 
 lint: $(DEV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -60,3 +72,13 @@ $(DEV): pyproject.toml | $(BIN)/pip
 	@$(BIN)/python -c '$(CHECK_PYTHON)' "Delete .venv and try again."
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $(PLAIN) $@
+
+$(LITELLM)/.installed: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LITELLM)
+	$(BIN)/uv pip install --quiet --python $(LITELLM) 'litellm[proxy]==$(LITELLM_VERSION)'
+	@touch $@
+
+$(PORTKEY)/.installed:
+	npm install --silent --ignore-scripts --prefix $(PORTKEY) @portkey-ai/gateway@$(PORTKEY_VERSION)
+	@touch $@
