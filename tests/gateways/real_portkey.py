@@ -63,8 +63,9 @@ def test_the_example_prints_a_reply_or_our_message(portkey_url, server, upstream
 
 
 def test_a_streamed_chat_passes_and_its_reply_is_read_with_the_next_request(chat, server, upstream, session):
-    text = "".join(chunk.choices[0].delta.content or "" for chunk in chat(user("Hi"), stream=True))
-    assert text == upstream.reply["content"]
+    stream = chat(user("Hi"), stream=True)
+    text = "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+    assert (stream.response.status_code, text) == (246, upstream.reply["content"])
     chat(user("Hi"), says(text), user(session))
     assert read_by_judge(server, session) == ["Hi", text, session, text]
 
