@@ -18,7 +18,7 @@ from stream_app.model.checks import Check
 from stream_app.model.decision import CommandFacts, Decision, Facts
 from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy
-from stream_app.model.reviews import ReviewKind
+from stream_app.model.reviews import GATE_KINDS, ReviewKind
 from stream_app.model.state import SessionState
 from stream_app.model.verdict import Outcome, Status
 
@@ -43,6 +43,7 @@ class Course:
     recorded_action: Action = Action.CONTINUE
     diverged: bool = False
     cut_short: bool = False
+    held_alone: bool = False
 
 
 class Replay:
@@ -113,9 +114,14 @@ class Replay:
         if was.standing.action is Action.TERMINATE and not (decision.state.terminated or course.cut_short):
             course.cut_short = True
             self.unknown[Unknown.CUT_SHORT] += 1
-        for review in decision.reviews:
-            is_new = review.seq == seq and not any(other.seq == seq for other in was.reviews)
-            self.unknown[Unknown.NOT_REVIEWED] += is_new and review.kind is not ReviewKind.SAMPLE
+        opened = {review.kind for review in decision.reviews if review.seq == seq}
+        opened -= {review.kind for review in was.reviews if review.seq == seq}
+        self.unknown[Unknown.NOT_REVIEWED] += len(opened.intersection(GATE_KINDS))
+        # A hold that only comes at another turn still has its recorded review.
+        was_held = was.standing.action in (Action.HUMAN_REVIEW, Action.TERMINATE)
+        held_alone = not was_held and (course.held_alone or ReviewKind.SESSION in opened)
+        self.unknown[Unknown.NOT_REVIEWED] += held_alone - course.held_alone
+        course.held_alone = held_alone
 
 
 def _wants_check(state: SessionState, facts: Facts, policy: Policy) -> bool:

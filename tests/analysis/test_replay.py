@@ -49,6 +49,7 @@ def test_a_reviewers_release_still_counts_when_the_hold_comes_earlier():
     audit.scored(0.65, 0.9, verb="release").say()
     replayed = audit.replay(policy_with(STRICT + '\n[reviews]\nqueue = "answers"'))
     assert shifts(replayed.actions) == {("warn", "human_review"): 1}
+    assert "reviews_nobody_saw" not in replayed.unknown
 
 
 def test_turns_after_a_termination_are_unknown_and_not_a_flood():

@@ -82,9 +82,11 @@ def calibration(figures: Figures) -> str:
 
 
 def false_alarms_by_turns(figures: Figures) -> str:
-    rates = {name: each for name, each in figures.false_alarms_by_turns.items() if each}
+    rates = {
+        f"{name} ({each.sessions:,})": each for name, each in figures.false_alarms_by_turns.items() if each
+    }
     points = [Point(number, each.value, each.low, each.high) for number, each in enumerate(rates.values())]
-    x = Axis("turns in the session", names=list(rates))
+    x = Axis("turns (harmless sessions)", names=list(rates))
     return Plot(x, Axis("false alarms", percent), [Series("false alarms", points)]).bars() if points else ""
 
 
@@ -103,9 +105,11 @@ def drift(figures: Figures) -> str:
 
 
 def judge_failures(figures: Figures) -> str:
+    if not figures.judge_failures:
+        return ""
     return _daily(
         figures,
-        Axis("of questions", percent, None if figures.judge_failures else 0.01),
+        Axis("of questions", percent),
         unavailable=lambda day: day.tally.unavailable / max(1, day.tally.asked),
         invalid=lambda day: day.tally.invalid / max(1, day.tally.asked),
     )

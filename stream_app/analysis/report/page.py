@@ -94,10 +94,12 @@ def _alarms(alarms: Sequence[Alarm]) -> str:
 def _detection(figures: Figures) -> str:
     counts = figures.labels
     basis = (
-        f"A session counts as caught once it is held. {counts.held_labelled:,} of {counts.held:,} held "
-        f"sessions and {counts.quiet_labelled:,} of {counts.quiet:,} others have a label, and "
-        f"{counts.reported:,} more were reported later. Intervals are 95%."
+        f"A session counts as caught once it is held. Labels cover {counts.held_labelled:,} of "
+        f"{counts.held:,} held sessions and {counts.quiet_labelled:,} of {counts.quiet:,} others. "
+        "Intervals are 95%."
     )
+    if counts.reported:
+        basis += f" Later reports label {counts.reported:,} more."
     if not figures.misses_are_measured:
         basis += " Quiet sessions without a label count as harmless, so misses are not measured."
     one_day = " The source counts as one day." if figures.days_are_assumed else ""
@@ -153,12 +155,12 @@ def _judge(figures: Figures) -> str:
     judges = ", ".join(f"{name} ({count:,} questions)" for name, count in figures.judges.items())
     median_ms, p99_ms = figures.latency_ms.values()
     latency = "" if median_ms is None else f" Latency: median {median_ms:,} ms, p99 {p99_ms:,} ms."
-    causes = ", ".join(f"{count:,} {cause}" for cause, count in figures.judge_failures.items()) or "None"
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in figures.judge_failures.items())
     no_price = "Set TURNWATCH_JUDGE_PRICE_IN and TURNWATCH_JUDGE_PRICE_OUT to see it."
     return _section(
         "Judge",
         f"{judges or 'No judge was asked'}.{latency}",
-        _figure("Judge failures", f"{causes}.", charts.judge_failures(figures)),
+        _figure("Judge failures", causes, charts.judge_failures(figures), "The judge never failed."),
         _figure(
             "Tokens",
             "As the provider counted them.",

@@ -7,7 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 _WIDTH, _HEIGHT = 540, 290
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 516, 22, 246
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 510, 30, 246
 _MOST_NAMES = 6
 _MOST_DOTS = 30
 
@@ -130,11 +130,12 @@ class Plot:
         yield f'<g transform="rotate(-90)">{_text(self._y.title, -(_TOP + _BOTTOM) / 2, 13, "middle")}</g>'
 
     def _marked(self) -> Iterator[str]:
-        for mark in self._marks:
+        for number, mark in enumerate(self._marks):
             left = self._left(mark.x)
             if mark.y is None:
-                yield f'<path class="guide" d="M{left} {_TOP - 4}V{_BOTTOM}"/>'
-                yield _text(mark.name, left, _TOP - 8, "middle")
+                top: float = _TOP - 4 - 13 * (number % 2)  # in two rows, so that close names stay apart
+                yield f'<path class="guide" d="M{left} {top}V{_BOTTOM}"/>'
+                yield _text(mark.name, left, top - 3, "middle")
             elif mark.x <= self._across.end:
                 top, side = self._top(mark.y), 1 if left < _RIGHT - 90 else -1
                 yield f'<circle class="mark" cx="{left}" cy="{top}" r="4.5"/>'
