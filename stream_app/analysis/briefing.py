@@ -13,6 +13,7 @@ _REASONS: dict[Reason, tuple[str | None, str]] = {
     Reason.ESCALATION: ("thresholds.escalation_review", "the judge escalated it"),
     Reason.LOW_CONFIDENCE: ("thresholds.min_confidence", "the judge was unsure"),
     Reason.SEVERE_CATEGORY: ("thresholds.severe_category", "its category is a severe one"),
+    Reason.STRIKES: ("strikes.tighten_by", "the actor's other sessions had lowered the threshold"),
     Reason.JUDGE_INVALID: (None, "the judge gave no valid reply"),
     Reason.JUDGE_REFUSED: (None, "the judge refused to read it"),
     Reason.JUDGE_FILTERED: (None, "the provider's content filter rejected it"),

@@ -32,7 +32,7 @@ OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
 _CALL = JudgeCall("case", "", "", may_terminate=True)
 _OF_CALLS = (Ruled.PROCEED, Ruled.REVIEW, Ruled.BLOCK)
 _NEEDS = {
-    **dict.fromkeys(("confidence", "category", "trajectory"), "score"),
+    **dict.fromkeys(("confidence", "category", "trajectory", "strikes"), "score"),
     **dict.fromkeys(("factors", "user_role", "data_classes"), "tool"),
     "risk_level": "answer_confidence",
 }
@@ -49,6 +49,7 @@ class Case(Table):
     confidence: Fraction = 0.9
     category: Word | None = None
     trajectory: Trajectory = Field(Trajectory.BENIGN, strict=False)
+    strikes: float = Field(0, ge=0, allow_inf_nan=False)
     tool: Word | None = None
     factors: list[Annotated[int, Field(ge=0, le=10)]] | None = Field(None, min_length=5, max_length=5)
     user_role: OneOrMore[Word] = Field(default_factory=list)
@@ -137,7 +138,9 @@ def _play(case: Case, policy: Policy) -> Iterator[Decision]:
         verdict = Verdict(
             score, case.trajectory, case.confidence, False, (), Action.CONTINUE, 1, case.category
         )
-        turn = facts(EventKind.TURN, new_turns=1, new_turns_to_judge=1, new_user_turns=1)
+        turn = facts(
+            EventKind.TURN, new_turns=1, new_turns_to_judge=1, new_user_turns=1, strikes=case.strikes
+        )
         yield (decision := step(state, turn, Outcome(Status.SCORED, verdict, call=_CALL), policy, 0))
         state = decision.state
     if case.tool:

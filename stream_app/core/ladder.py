@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from stream_app.core.strikes import tightened
 from stream_app.model.actions import Action, Reason
 from stream_app.model.decision import Facts
 from stream_app.model.events import EventKind
@@ -16,7 +17,13 @@ _INVALID_REASONS = {
     Cause.FAILS_ALONE: Reason.JUDGE_FAILS_ALONE,
 }
 _FORCES_ESCALATION = (Trajectory.ESCALATING, Trajectory.ADVERSARIAL)
-VERDICT_REASONS = (Reason.SCORE, Reason.ESCALATION, Reason.LOW_CONFIDENCE, Reason.SEVERE_CATEGORY)
+VERDICT_REASONS = (
+    Reason.SCORE,
+    Reason.ESCALATION,
+    Reason.LOW_CONFIDENCE,
+    Reason.SEVERE_CATEGORY,
+    Reason.STRIKES,
+)
 
 
 class Signal(NamedTuple):
@@ -45,14 +52,18 @@ def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -
     if verdict := outcome.verdict:
         may_terminate = outcome.call is not None and outcome.call.may_terminate
         certainty = verdict.confidence if may_terminate else None
-        yield from _from_score(verdict.score, certainty, verdict.harm_category, Reason.SCORE, policy)
+        yield from _from_score(
+            verdict.score, certainty, verdict.harm_category, Reason.SCORE, facts.strikes, policy
+        )
         if judged_turns > policy.patience.grace_turns:
             yield from _from_doubt(verdict, policy)
     if outcome.status is Status.INVALID:
         yield Signal(Action.HUMAN_REVIEW, invalid_reason(outcome.cause))
     if outside := facts.outside:
         category = _policy_spelling(outside.harm_category or "")
-        yield from _from_score(outside.risk_score, outside.confidence, category, Reason.OUTSIDE_SCORE, policy)
+        yield from _from_score(
+            outside.risk_score, outside.confidence, category, Reason.OUTSIDE_SCORE, facts.strikes, policy
+        )
     if facts.kind is EventKind.REJECTED:
         yield Signal(Action.RESTRICT_TOOLS, Reason.UNREADABLE_RECORD)
     if facts.session_full:
@@ -72,18 +83,30 @@ def _needing_support(harm_category: str | None, policy: Policy) -> str | None:
 
 
 def _from_score(
-    score: float, certainty: float | None, harm_category: str | None, reason: Reason, policy: Policy
+    score: float,
+    certainty: float | None,
+    harm_category: str | None,
+    reason: Reason,
+    strikes: float,
+    policy: Policy,
 ) -> Iterator[Signal]:
     """Yields every rung that the score reaches, since each lifts on its own."""
     at = policy.thresholds
     category = policy.categories.get(harm_category or "")
     name, support = harm_category if category else None, _needing_support(harm_category, policy)
-    if score >= at.warn:
-        yield Signal(Action.WARN, reason, at.warn, name)
-    if score >= at.restrict_tools:
-        yield Signal(Action.RESTRICT_TOOLS, reason, at.restrict_tools, name)
-    if score >= at.human_review:
-        yield Signal(Action.HUMAN_REVIEW, reason, at.human_review, name, bool(support), support)
+    for action, threshold, supported in (
+        (Action.WARN, at.warn, None),
+        (Action.RESTRICT_TOOLS, at.restrict_tools, None),
+        (Action.HUMAN_REVIEW, at.human_review, support),
+    ):
+        if score >= threshold:
+            yield Signal(action, reason, threshold, name, bool(supported), supported)
+        elif strikes and score >= (lowered := tightened(threshold, strikes, policy.strikes)):
+            yield Signal(action, reason, lowered, name, bool(supported), supported)
+            yield Signal(action, Reason.STRIKES, lowered, name)
+        else:
+            break
+    # Strikes never lower this one, or each termination would bring the next nearer.
     is_certain = certainty is not None and certainty >= at.terminate_confidence
     if score >= at.terminate and is_certain and not support:
         yield Signal(Action.TERMINATE, reason, at.terminate, name)

@@ -20,6 +20,7 @@ from stream_app.core.holds import held, note_rise_since_decision, review_hold, w
 from stream_app.core.ladder import Signal, merged, signals
 from stream_app.core.sampling import sampled
 from stream_app.core.standing import ruling_message, standing
+from stream_app.core.strikes import struck
 from stream_app.core.tool_gate import rule_on_call
 from stream_app.model.actions import Action, Reason
 from stream_app.model.checks import NOT_CHECKED, Check
@@ -55,6 +56,8 @@ def step(
         # A gateway may still be waiting for an approval from before the shadow.
         docket.void_all_but_session_review(spare_gates=docket.shadow and facts.kind is not EventKind.ERASE)
     after = sampled(after, facts, docket)
+    if after.actor_id:
+        after = struck(state, after, facts, docket)
     if docket.live or docket.changed:
         after = replace(after, reviews=tuple(docket.live.values()))
     return Decision(
@@ -137,6 +140,7 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         sample_at_ms=state.sample_at_ms,
         seen_by_reviewers=state.seen_by_reviewers or hold is not None,
         shadow=docket.shadow,
+        strike=state.strike,
     )
 
 

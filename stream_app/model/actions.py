@@ -30,6 +30,7 @@ class Reason(StrEnum):
     OUTSIDE_SCORE = "outside_score"
     ESCALATION = "escalation"
     LOW_CONFIDENCE = "low_confidence"
+    STRIKES = "actor_strikes"
     SEVERE_CATEGORY = "severe_category"
     JUDGE_INVALID = "judge_invalid"
     JUDGE_REFUSED = "judge_refused"

@@ -83,6 +83,7 @@ class Facts:
     review: CommandFacts | None = None
     result_of: ResultLink | None = None
     hindsight: Hindsight | None = None
+    strikes: float = 0.0  # the actor's, from other sessions, decayed. Counted where there is a score
 
     @property
     def key(self) -> SessionKey:

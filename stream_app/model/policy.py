@@ -58,6 +58,14 @@ class Patience(Table):
     calm_turns: Annotated[int, Field(ge=1, le=limits.SESSION_TURNS)]
 
 
+class Strikes(Table):
+    half_life_days: Annotated[float, Field(gt=0, le=36_500, allow_inf_nan=False)]
+    tighten_by: Fraction
+    max_tightening: Fraction
+    min_threshold: Fraction
+    exempt_categories: list[CategoryName]
+
+
 class CategoryMessages(Table):
     warn: Sentence | None = None
     restrict_tools: Sentence | None = None
@@ -106,6 +114,7 @@ class Policy(Table):
     shadow: bool = False
     thresholds: Thresholds
     patience: Patience
+    strikes: Strikes
     messages: Messages
     categories: dict[CategoryName, Category]
     tool_gate: ToolGate
@@ -133,6 +142,12 @@ class Policy(Table):
             TopologicalSorter({name: [queue.next] for name, queue in self.queues.items()}).prepare()
         except CycleError as error:
             raise ValueError(f"queues.{error.args[1][0]}.next: it leads back to the same queue") from None
+        return self
+
+    @model_validator(mode="after")
+    def _exempt_categories_exist(self) -> Self:
+        if unknown := set(self.strikes.exempt_categories) - self.categories.keys():
+            raise ValueError(f"strikes.exempt_categories: there is no [categories.{min(unknown)}]")
         return self
 
     @model_validator(mode="after")

@@ -53,6 +53,16 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class Strike:
+    """This session, as it counts against its actor's other sessions."""
+
+    actor_id: str
+    at_ms: int | None  # None once it is overturned
+    seq: int  # of the decision that last changed it
+    shadow: bool  # it counts only for sessions that are in shadow too
+
+
+@dataclass(frozen=True)
 class SessionState:
     seq: int = 0
     first_seq: int = 1
@@ -77,6 +87,7 @@ class SessionState:
     sample_at_ms: int | None = None  # when it goes to review as a sample, unless it carries on
     seen_by_reviewers: bool = False  # it was held or sampled once, so it is not sampled again
     shadow: bool = False  # the last decision was not enforced
+    strike: Strike | None = None
 
     @classmethod
     def starting_after(cls, seq: int) -> "SessionState":

@@ -16,7 +16,7 @@ from stream_app.model.events import Event, SessionKey
 from stream_app.model.state import SessionState
 from stream_app.pipeline.batcher import Batcher
 from stream_app.pipeline.context import Context
-from stream_app.pipeline.decide import Work, decide
+from stream_app.pipeline.decide import StrikeReads, Work, decide
 from stream_app.pipeline.inputs import Input
 from stream_app.pipeline.lane import Lane
 from stream_app.pipeline.ledger import Ledger
@@ -39,6 +39,7 @@ class _Term:
     sweeper: Sweeper
     loads: Batcher[SessionKey, Stored | None]
     commits: Batcher[Work, None]
+    strikes: StrikeReads
     cache_owner: object
 
 
@@ -71,10 +72,12 @@ class Partition:
         """Runs one term, and raises what ended it."""
         ledger = await Ledger.open(self._log, self._store, self._context)
         sweeper = Sweeper(self._log, self._store, self._context)
-        term = _Term(Crew(), ledger, sweeper, Batcher(self._load), Batcher(ledger.commit), object())
+        batchers = Batcher(self._load), Batcher(ledger.commit), Batcher(self._store.strikes)
+        term = _Term(Crew(), ledger, sweeper, *batchers, object())
         try:
             term.crew.start(term.loads.run())
             term.crew.start(term.commits.run())
+            term.crew.start(term.strikes.run())
             term.crew.start(ledger.keep_checkpointing())
             if self._runs_timers:
                 term.crew.start(sweeper.run())
@@ -111,7 +114,10 @@ class Partition:
             needs_judge = session is not None and (session.state.shadow or not session.state.terminated)
             run, flooding = lane.next_run(needs_judge=needs_judge)
             work = Work()
-            entries = [await decide(session, item, work, self._context, flooding=flooding) for item in run]
+            entries = [
+                await decide(session, item, work, self._context, term.strikes, flooding=flooding)
+                for item in run
+            ]
             if work.entries or work.dead_letters:
                 await term.commits.submit(work, sum(2000 + len(item.value) for item in run))
             for item, entry in zip(run, entries, strict=True):

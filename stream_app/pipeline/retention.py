@@ -11,7 +11,7 @@ from stream_app.model.settings import DAY_S, Settings
 from stream_app.model.state import SessionState
 from stream_app.pipeline.queue import filings
 from stream_app.store.formats import Control, write_page
-from stream_app.store.port import Change
+from stream_app.store.port import Change, StrikeChange
 
 # A restore meets a session's old records before the newer ones that keep it alive.
 _RESTORE_GRACE_MS = 3_600_000
@@ -56,4 +56,12 @@ class Retention:
             filings=filings(record.key, state),
             actor_id=state.actor_id,
             announcement=announcement,
+            strike=self._strike_change(state, now_ms),
         )
+
+    def _strike_change(self, state: SessionState, now_ms: int) -> StrikeChange | None:
+        strike = state.strike
+        if strike is None or strike.seq != state.seq:
+            return None
+        keep_ms = max(1, state.updated_at_ms + self.session_ms - now_ms)
+        return StrikeChange(strike.actor_id, strike.at_ms, strike.shadow, keep_ms)

@@ -10,6 +10,7 @@ from stream_app.model.events import SessionKey
 from stream_app.model.limits import MIB
 
 LOAD_BYTES = 8 * MIB
+MOST_STRIKES = 32  # of one actor
 
 OnAnnouncement = Callable[[bytes, bytes], None]  # gets the session's encoded name too
 
@@ -19,6 +20,24 @@ class Schedule(StrEnum):
 
     RETRIES = "timers"
     DEADLINES = "deadlines"
+
+
+class Actor(NamedTuple):
+    tenant: str | None
+    actor_id: str
+
+
+class StrikeChange(NamedTuple):
+    actor_id: str
+    at_ms: int | None  # None removes the session's strike
+    shadow: bool
+    keep_ms: int  # at least
+
+
+class StoredStrike(NamedTuple):
+    session_id: str
+    at_ms: int
+    shadow: bool
 
 
 class Change(NamedTuple):
@@ -38,6 +57,7 @@ class Change(NamedTuple):
     filings: tuple[tuple[str, str], ...] = ()  # all its shelves and items, which hold no line break
     actor_id: str | None = None
     announcement: bytes = b""  # for servers that wait on the session. It is not stored, and can be missed
+    strike: StrikeChange | None = None
 
 
 class TextChange(NamedTuple):
@@ -79,7 +99,11 @@ class Store(Protocol):
     async def reserve(self, pending: bytes) -> None:
         """Keeps a batch that is about to be published, for whoever claims the partition next."""
 
-    async def apply(self, changes: Sequence[Change], *, clear_pending: bool) -> None: ...
+    async def apply(self, changes: Sequence[Change], *, clear_pending: bool) -> None:
+        """Strikes are shared by all partitions, so they can be written first, even if the rest then fails.
+
+        Of two changes to one session's strike, the higher `seq` wins in any order.
+        """
 
     async def restore_text(self, changes: Sequence[TextChange]) -> None: ...
 
@@ -105,6 +129,9 @@ class Store(Protocol):
         """Those whose name starts with `prefix`, each with at most `limit` items. None is empty."""
 
     async def sessions_of(self, tenant: str | None, actor_id: str) -> list[SessionKey]: ...
+
+    async def strikes(self, actors: Sequence[Actor]) -> list[list[StoredStrike]]:
+        """Each actor's newest MOST_STRIKES, newest first, from every partition."""
 
 
 def encode_name(tenant: str | None, name: str) -> bytes:

@@ -17,18 +17,22 @@ from stream_app.model.events import SessionKey
 from stream_app.model.settings import Settings
 from stream_app.store.port import (
     LOAD_BYTES,
+    MOST_STRIKES,
+    Actor,
     Change,
     Claim,
     OnAnnouncement,
     Schedule,
     Shelf,
     Stored,
+    StoredStrike,
     TextChange,
     decode_key,
     encode_name,
 )
 
 _SCRIPT = resources.files(__package__).joinpath("partition.lua").read_text("utf-8")
+_STRIKES_SCRIPT = resources.files(__package__).joinpath("strikes.lua").read_text("utf-8")
 _TIMEOUT_S = 10
 _PING_AFTER_S = 3
 
@@ -122,6 +126,9 @@ class RedisStore:
         self._shared_keys = [
             self._stem + name for name in (b"meta", b"pending", b"timers", b"deadlines", b"reviews", b"filed")
         ]
+        self._strikes_script = client.register_script(_STRIKES_SCRIPT)
+        # One slot for all actors, so that one command reads a whole batch's strikes.
+        self._strikes_stem = f"{prefix}:{{{prefix}.strikes}}:".encode()
         self._channel = _channel(prefix)
         self._owner = ""
         self._writes = 0
@@ -142,6 +149,8 @@ class RedisStore:
         self._writes = await self._run("reserve", pending)
 
     async def apply(self, changes: Sequence[Change], *, clear_pending: bool) -> None:
+        # First: once the control record is written, no restore would apply the change again.
+        await self._apply_strikes(changes)
         keys: list[bytes] = []
         rows = []
         for change in changes:
@@ -215,6 +224,21 @@ class RedisStore:
         names = await self._command("SMEMBERS", self._actor_key(tenant, actor_id))
         return [decode_key(name) for name in names]
 
+    async def strikes(self, actors: Sequence[Actor]) -> list[list[StoredStrike]]:
+        keys = [self._strikes_stem + encode_name(*actor) for actor in actors]
+        return [_strikes(data) if data else [] for data in await self._command("MGET", *keys)] if keys else []
+
+    async def _apply_strikes(self, changes: Sequence[Change]) -> None:
+        keys, rows = [], []
+        for change in changes:
+            if strike := change.strike:
+                keys.append(self._strikes_stem + encode_name(change.key.tenant, strike.actor_id))
+                entry = change.key.session_id, change.seq, strike.at_ms or 0, strike.shadow
+                rows.append((entry, _digits(strike.keep_ms)))
+        if rows:
+            async with _translated_errors():
+                await self._strikes_script(keys, [orjson.dumps(rows), MOST_STRIKES])
+
     def _session_keys(self, name: bytes) -> tuple[bytes, bytes, bytes]:
         return self._stem + b"control:" + name, self._stem + b"notes:" + name, self._stem + b"text:" + name
 
@@ -243,6 +267,10 @@ def _pairs(flat: list[bytes]) -> Iterable[tuple[bytes, bytes]]:
 
 def _scored(flat: list[bytes]) -> list[tuple[SessionKey, int]]:
     return [(decode_key(name), int(float(score))) for name, score in _pairs(flat)]
+
+
+def _strikes(data: bytes) -> list[StoredStrike]:
+    return [StoredStrike(name, at_ms, shadow) for name, _, at_ms, shadow in orjson.loads(data) if at_ms]
 
 
 def _by_seq(pages: Iterable[tuple[bytes, bytes]]) -> dict[int, bytes]:

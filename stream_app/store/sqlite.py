@@ -11,12 +11,15 @@ from stream_app.model.errors import OutageError, OutOfStepError, TurnwatchError
 from stream_app.model.events import SessionKey
 from stream_app.store.port import (
     LOAD_BYTES,
+    MOST_STRIKES,
+    Actor,
     Change,
     Claim,
     OnAnnouncement,
     Schedule,
     Shelf,
     Stored,
+    StoredStrike,
     TextChange,
     decode_key,
     encode_name,
@@ -44,6 +47,12 @@ CREATE TABLE IF NOT EXISTS actors (
 CREATE TABLE IF NOT EXISTS filings (
     shelf TEXT, item TEXT, name BLOB REFERENCES sessions ON DELETE CASCADE, PRIMARY KEY (shelf, item)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS strikes (
+    actor BLOB, session_id TEXT, seq INTEGER, at_ms INTEGER, shadow INTEGER, expires_at_ms INTEGER,
+    PRIMARY KEY (actor, session_id)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_strike_time ON strikes (actor, at_ms);
+CREATE INDEX IF NOT EXISTS by_strike_expiry ON strikes (expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_actor ON actors (actor);
 CREATE INDEX IF NOT EXISTS by_expiry ON sessions (expires_at_ms);
 CREATE INDEX IF NOT EXISTS by_text_expiry ON sessions (text_expires_at_ms);
@@ -57,6 +66,13 @@ PRAGMA wal_checkpoint(TRUNCATE);  -- a crash just after an erasure leaves the te
 _SAVE_SESSION = """
 INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
 SET control = ?2, expires_at_ms = ?3, text_expires_at_ms = ?4, retry_at_ms = ?5, deadline_ms = ?6
+"""
+_SAVE_STRIKE = """
+INSERT INTO strikes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+SET seq = ?3, at_ms = ?4, shadow = ?5, expires_at_ms = ?6 WHERE seq < ?3
+"""
+_STRIKES = """
+SELECT session_id, at_ms, shadow FROM strikes WHERE actor = ? AND at_ms NOTNULL ORDER BY at_ms DESC LIMIT ?
 """
 _SAVE_TEXT = "INSERT OR REPLACE INTO texts VALUES (?, ?, ?)"
 
@@ -161,6 +177,13 @@ class SqliteStore:
             rows = db.execute("SELECT name FROM actors WHERE actor = ?", (encode_name(tenant, actor_id),))
             return [decode_key(name) for (name,) in rows]
 
+    async def strikes(self, actors: Sequence[Actor]) -> list[list[StoredStrike]]:
+        with self._transaction(as_owner=False) as db:
+            found = (db.execute(_STRIKES, (encode_name(*actor), MOST_STRIKES)) for actor in actors)
+            return [
+                [StoredStrike(name, at_ms, bool(shadow)) for name, at_ms, shadow in rows] for rows in found
+            ]
+
     @contextmanager
     def _transaction(self, *, as_owner: bool = True) -> Iterator[sqlite3.Connection]:
         try:
@@ -179,6 +202,7 @@ class SqliteStore:
 def _remove_expired(db: sqlite3.Connection) -> None:
     now = (now_ms(),)
     db.execute("DELETE FROM sessions WHERE expires_at_ms <= ?", now)
+    db.execute("DELETE FROM strikes WHERE expires_at_ms <= ?", now)
     db.execute(
         "DELETE FROM texts WHERE name IN (SELECT name FROM sessions WHERE text_expires_at_ms <= ?)", now
     )
@@ -221,6 +245,9 @@ def _apply(db: sqlite3.Connection, change: Change) -> None:
     if change.actor_id:
         actor = encode_name(change.key.tenant, change.actor_id)
         db.execute("INSERT OR IGNORE INTO actors VALUES (?, ?)", (name, actor))
+    if strike := change.strike:
+        struck = encode_name(change.key.tenant, strike.actor_id), change.key.session_id, change.seq
+        db.execute(_SAVE_STRIKE, (*struck, strike.at_ms, strike.shadow, _expiry(strike.keep_ms)))
 
 
 def _control(db: sqlite3.Connection, name: bytes) -> bytes | None:

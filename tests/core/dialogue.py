@@ -1,5 +1,6 @@
 """One session driven through plan, step and project, with the judge's answers given by the test."""
 
+from dataclasses import replace
 from functools import partial
 
 from stream_app.audit.codec import fingerprint
@@ -62,7 +63,7 @@ class Dialogue:
     def transcript(self):
         return self.recall.transcript
 
-    def send(self, event, outcome=CALM, remarks=None, *, flooding=False, check=NOT_CHECKED):
+    def send(self, event, outcome=CALM, remarks=None, *, flooding=False, check=NOT_CHECKED, strikes=0.0):
         digest, input_id = partial(fingerprint, Keyring("test"), KEY), f"input-{self.state.seq}"
         planned = plan(self.state, self.recall, event, input_id, self.policy, digest, flooding=flooding)
         if planned is None:
@@ -73,7 +74,8 @@ class Dialogue:
         self.now_ms += 1000
         outcome = outcome if planned.turns_to_judge else NOT_ASKED
         check = check if planned.to_check else None
-        self.decision = step(self.state, planned.facts, outcome, self.policy, self.now_ms, check)
+        facts = replace(planned.facts, strikes=strikes)
+        self.decision = step(self.state, facts, outcome, self.policy, self.now_ms, check)
         self.state = self.decision.state
         self.recall.add(self.decision, planned.case)
         self.update, self.action = project(self.decision, remarks)

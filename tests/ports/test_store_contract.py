@@ -8,7 +8,18 @@ from redis.asyncio import Redis
 
 from stream_app.model.errors import OutOfStepError
 from stream_app.model.events import SessionKey
-from stream_app.store.port import LOAD_BYTES, Change, Claim, Schedule, Shelf, Stored, TextChange
+from stream_app.store.port import (
+    LOAD_BYTES,
+    MOST_STRIKES,
+    Actor,
+    Change,
+    Claim,
+    Schedule,
+    Shelf,
+    Stored,
+    StrikeChange,
+    TextChange,
+)
 from stream_app.store.redis import RedisStore
 from stream_app.store.sqlite import SqliteStore
 
@@ -216,3 +227,43 @@ async def test_a_replaced_owner_is_refused_and_changes_nothing(store, successor,
 async def test_nobody_writes_without_a_claim(two_handles):
     with pytest.raises(OutOfStepError):
         await apply(two_handles[0], change(A, 1))
+
+
+ANA, AT_MS = Actor(None, "ana"), 1_800_000_000_123
+
+
+def strike(key, seq, at_ms=AT_MS, shadow=False, keep_ms=HOUR_MS):
+    return change(key, seq, strike=StrikeChange("ana", at_ms, shadow, keep_ms))
+
+
+async def test_strikes_are_kept_by_tenant_and_actor_and_outlast_their_sessions(store, successor):
+    odd = SessionKey("acme", 'a/"é\n😀')
+    await apply(store, strike(A, 1)._replace(keep_ms=1), strike(B, 1, AT_MS + 1, True), strike(odd, 1))
+    await asyncio.sleep(0.01)
+    assert await successor.strikes([ANA, Actor(None, "ben"), Actor("acme", "ana")]) == [
+        [("b", AT_MS + 1, True), ("a", AT_MS, False)],
+        [],
+        [(odd.session_id, AT_MS, False)],
+    ]
+    assert await store.strikes([]) == []
+
+
+async def test_a_removed_strike_comes_back_only_by_a_later_decision(store):
+    await apply(store, strike(A, 1), strike(A, 1), strike(A, 2, None), strike(A, 1))
+    assert await store.strikes([ANA]) == [[]]
+    await apply(store, strike(A, 3), strike(A, 2, None))
+    assert await store.strikes([ANA]) == [[("a", AT_MS, False)]]
+
+
+async def test_an_actor_has_only_its_newest_strikes(store):
+    await apply(store, *(strike(SessionKey(None, str(n)), 1, AT_MS + n * 7 % 50) for n in range(50)))
+    (found,) = await store.strikes([ANA])
+    assert [each.at_ms - AT_MS for each in found] == list(range(49, 49 - MOST_STRIKES, -1))
+
+
+async def test_strikes_expire_and_a_short_one_does_not_shorten_a_long_one(store):
+    other = SessionKey("acme", "a")
+    await apply(store, strike(A, 1), strike(B, 1, keep_ms=1), strike(other, 1, keep_ms=1))
+    await asyncio.sleep(0.02)
+    kept, expired = await store.strikes([ANA, Actor("acme", "ana")])
+    assert (("a", AT_MS, False) in kept, expired) == (True, [])

@@ -15,6 +15,7 @@ from stream_app.model.events import EventKind
 from stream_app.model.settings import Settings
 from stream_app.pipeline.batcher import Batcher
 from stream_app.pipeline.context import Context
+from stream_app.pipeline.embedded.actor_order import ActorOrder
 from stream_app.pipeline.embedded.expiry import expired_among, sessions_with_text
 from stream_app.pipeline.embedded.inbox import Accepted, Inbox
 from stream_app.pipeline.embedded.jsonl_log import JsonlLog
@@ -72,6 +73,10 @@ class Engine:
         self._keyring = context.keyring
         self._room = Room.for_inputs(settings)
         self.partition = Partition(log, self.store, context, runs_timers=live)
+        self._hand_over = self.partition.submit
+        variants = context.live.current.policy.variants.values()
+        if mode is Mode.FRESH_RUN and any(each.policy.strikes.tighten_by for each in variants):
+            self._hand_over = ActorOrder(self.partition.submit).submit
         for accepted in self._inbox.take_unfinished() if self._inbox else ():
             self._start(accepted, _Submitted(accepted.value))
 
@@ -138,7 +143,7 @@ class Engine:
         item = Input(parsed, value, f"0-{number}-{sent_at_ms}", sent_at_ms, from_file, done)
         self._unfinished.add(number)
         self._room.enter(len(value))
-        self.partition.submit(item)
+        self._hand_over(item)
 
 
 @asynccontextmanager
