@@ -65,10 +65,12 @@ class Walk:
     def _step(self, message: Message) -> bool:
         pieces = set(map(spelling, pieces_of(*message)))
         near = {piece: place for piece in pieces if (place := self._near(message.role, piece))}
-        if not near or (len(near) < len(pieces) and self._is_rewritten(pieces, set(near.values()))):
+        # A reply with other pieces in place of the known ones is a new reply, though it shares some.
+        is_rewritten = len(near) < len(pieces) and any(place.ending not in pieces for place in near.values())
+        if not near or is_rewritten:
             return False
         self._used.update((piece, place.turn_index) for piece, place in near.items())
-        self.index, self.position = min(near.values())
+        self.index, self.position, _ = min(near.values())
         self.top = max(self.top, max(near.values()).turn_index)
         if message.role is not Role.TOOL:
             self.reply_index = self.index
@@ -80,23 +82,15 @@ class Walk:
         places = self.transcript.places(role, piece)
         first = bisect_left(places, (self.reply_index if role is Role.TOOL else self.index,))
         for place in places[first : first + _REACH]:
-            if (piece, place.turn_index) not in self._used:
-                if not self._is_near(self.index, place.turn_index):
-                    break
-                if self._can_follow(place):
-                    return place
+            if (piece, place.turn_index) not in self._used and self._can_follow(place):
+                return place if self._is_near(self.index, place.turn_index) else None
         return None
 
     def _can_follow(self, place: Place) -> bool:
         """A turn that an edit left behind did not follow that edit, so the same words after it are new."""
-        index, position = place
+        index, position, _ = place
         is_current = index < self.next_index and self.transcript.latest[index] == position
         return is_current or index == self.index or position > self.position
-
-    def _is_rewritten(self, pieces: set[str], places: set[Place]) -> bool:
-        """A reply with other pieces in place of the known ones is a new reply, though it shares some."""
-        turns = (self.transcript.turns[place.position] for place in places)
-        return any(spelling(pieces_of(turn.role, turn.text)[-1]) not in pieces for turn in turns)
 
 
 def align(

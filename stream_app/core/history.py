@@ -47,7 +47,7 @@ def _from_history(transcript: Transcript, next_index: int, messages: Sequence[Me
         shared += 1
     if shared == len(messages):
         return Arrival((), next_index)
-    if shared == next_index == len(transcript.latest):
+    if shared == next_index == len(transcript.turns):  # the usual case: it has only ever grown
         return _placed(transcript, (), messages[shared:], next_index)
 
     found, top = align(transcript, next_index, messages, shared)

@@ -13,6 +13,7 @@ from stream_app.model.inbound import MESSAGE_FIELDS, OTEL_INPUT, OTEL_OUTPUT
 _OTEL_SYSTEM = "gen_ai.system_instructions"
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction", _OTEL_SYSTEM)
 _REPLY_FIELDS = frozenset({"choices", "candidates", "output", "role", OTEL_OUTPUT})
+_DATA_SET_FIELDS = frozenset({"instruction", "output"})  # rows of these have an `input` too
 _JSON_LIST = re.compile(r"\s*\[\s*[{\]]")
 _UNKNOWN_REQUEST = f"not a known request body: it has none of {', '.join(MESSAGE_FIELDS)}"
 _UNKNOWN_RESPONSE = "response: not a whole reply of Chat Completions, Responses, Anthropic Messages or Gemini"
@@ -28,8 +29,13 @@ def read_conversation(document: Json) -> Conversation:
     response = document.get("response")
     if any(document.get(field) is not None for field in MESSAGE_FIELDS):
         messages, delta = read_request(document, alone="model" in document)
-        # Here `response` may be some field of the sender's own, and unknown fields are ignored.
-        is_reply = isinstance(response, dict) and not _REPLY_FIELDS.isdisjoint(response)
+        if document.get("messages") is None and not _DATA_SET_FIELDS.isdisjoint(document):
+            raise ShapeError("not a known request body: it has instruction or output, which would go unread")
+        # Beside `messages`, `response` may be a field of the sender's own, and unknown fields are ignored.
+        is_reply = response is not None and (
+            document.get("messages") is None
+            or (isinstance(response, dict) and not _REPLY_FIELDS.isdisjoint(response))
+        )
         return Conversation(messages + (read_response(response) if is_reply else []), delta)
     request = document.get("request")
     try:
@@ -129,7 +135,7 @@ def _structure(value: Any, field: str) -> Any:
     try:
         return load_json(value.encode()) if isinstance(value, str) else value
     except ValueError:
-        raise ShapeError(f"{field}: not valid JSON. Raise the limit on the length of attributes") from None
+        raise ShapeError(f"{field}: not valid JSON. An attribute length limit may have cut it off") from None
 
 
 def _reply(body: Any) -> list[Said]:

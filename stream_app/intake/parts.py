@@ -65,7 +65,7 @@ def read_part(part: Any) -> Part:
     name, rest = part.get("type"), dict(part)
     if not isinstance(name, str):
         return Part(Kind.WORDS, render_unknown(part))
-    reader = _READERS.get(name)
+    reader = _READERS.get(name.strip().lower())
     if reader and (known := reader(rest)):
         return _with_rest(known, rest)
     if name.endswith("_tool_result") or name == "server_tool_call_response":

@@ -34,6 +34,7 @@ def withholding(turns: Sequence[Turn], spans: Sequence[Sequence[int]]) -> Sequen
 class Place(NamedTuple):
     turn_index: int
     position: int  # in the order of arrival
+    ending: str  # the turn's last piece
 
 
 class Transcript:
@@ -74,7 +75,9 @@ class Transcript:
         return [piece for piece in pieces_of(*message) if not self.places(message.role, spelling(piece))]
 
     def _place(self, turn: Turn, position: int) -> None:
-        for piece in pieces_of(turn.role, turn.text):
-            places = self._places.setdefault((turn.role, spelling(piece)), [])
+        pieces = list(map(spelling, pieces_of(turn.role, turn.text)))
+        place = Place(turn.index, position, pieces[-1])
+        for piece in pieces:
+            places = self._places.setdefault((turn.role, piece), [])
             start, end = bisect_left(places, (turn.index,)), bisect_left(places, (turn.index + 1,))
-            places[start:end] = [Place(turn.index, position)]
+            places[start:end] = [place]

@@ -43,6 +43,7 @@ STORIES = {
     "the same exchange after an edit": [("u0 ak uy", "u0 ak uy"), ("u9", "u9"), ("u9 ak uy", "ak uy")],
     "regenerated in a window": [("s u1 a2 u3 a4 u5 a6", "u1 a2 u3 a4 u5 a6"), ("s u3 a4 u5 a9", "a9")],
     "a clock in the system turn": [("s0 u1 a2", "u1 a2"), ("s8 u1", "s8"), ("s9 u1 a7 u3", "s9 a7 u3")],
+    "a second system turn": [("s u1", "u1"), ("s s9 u1", "s9"), ("s s9 u1", ""), ("s s9 u1 a2", "a2")],
     "a side request": [
         ("s u1 a2 u3", "u1 a2 u3"),
         ("s-title u-name-it", "s-title u-name-it"),
@@ -147,3 +148,33 @@ def test_a_gateway_that_trims_and_inserts_has_each_message_judged_once(requests)
         judged += resend(session, " ".join(["s", *words])).split()
         sent.update(words)
     assert sorted(judged) == sorted(sent)
+
+
+moves = st.sampled_from(["ask", "yes", "edit", "regenerate", "summarise", "change the prompt"])
+
+
+@given(st.lists(moves, max_size=8), st.sampled_from([0, 5, 7]))
+def test_whatever_a_client_does_each_message_is_judged_when_it_is_first_sent(made, window):
+    session, prompt, said = Dialogue(), "s", ["u", "a"]
+    resend(session, "s u a")
+
+    def send(new):
+        history = " ".join([prompt, *said[-window:]])
+        assert resend(session, history).split() == new
+        assert resend(session, history) == ""
+
+    for number, move in enumerate(made):
+        new = ["uy" if move == "yes" else f"u{number}"]
+        if move == "regenerate":
+            said, new = said[:-1], []
+        else:
+            said = [*(said[:-2] if move == "edit" else said), *new]
+        if move == "change the prompt":
+            prompt = f"s{number}"
+            new = [prompt, *new]
+        if move == "summarise" and len(said) > 4:
+            said = [f"s-summary{number}", *said[-3:]]
+            new = [said[0], *new]
+        send(new)
+        said.append(f"a{number}")
+        send(said[-1:])

@@ -89,6 +89,10 @@ def test_the_openai_sdks_own_dumps_add_no_text():
         assert said(messages=[model.model_dump() for model in models]) == [READ[2]]
 
 
+def test_a_parts_type_is_read_in_any_letter_case():
+    assert said(role="user", content=[{"type": "Text ", "text": "Hello"}]) == [("user", "Hello")]
+
+
 def test_a_call_with_no_name_cannot_pass_as_no_call():
     with pytest.raises(ShapeError, match="no name"):
         split_response({"output": [{"type": "shell_call", "action": {"commands": ["ls"]}}]})
@@ -151,6 +155,8 @@ def test_text_is_shown_wherever_it_is_and_bytes_are_not(body):
         ({"request": {"messages": [], "input": "SECRET"}}, "request: messages and input"),
         ({"model": "m", "messages": [], "contents": "SECRET"}, "messages and contents"),
         ({"input": ["SECRET"]}, "input.0"),
+        ({"input": "Hi", "output": "SECRET"}, "not a known request body"),
+        ({"input": "Hi", "response": "SECRET"}, "response"),
         ({"gen_ai.input.messages": '[{"role": "SECRET'}, "gen_ai.input.messages: not valid JSON"),
         ({"gen_ai.operation.name": "chat"}, "not a known event or request body"),
         (
