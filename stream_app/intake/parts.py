@@ -11,7 +11,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stream_app.intake.json_text import dump_json
-from stream_app.intake.rendering import CACHE_MARKERS, exact_arguments, medium_of, render_call, render_unknown
+from stream_app.intake.rendering import (
+    CACHE_MARKERS,
+    exact_arguments,
+    medium_of,
+    render_call,
+    render_data,
+    render_unknown,
+)
 from stream_app.model.pieces import CALL
 
 Json = dict[str, Any]
@@ -43,6 +50,7 @@ _UNREAD = PLUMBING | {
     *("thoughtSignature", "thought_signature", "videoMetadata", "video_metadata"),
     *("annotations", "citations"),  # they point at text that came in a result or a file
 }
+_PROSE = re.compile(r"[^!-~]")  # a space, or a script that needs none
 _TOOL_NAME = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
@@ -109,7 +117,7 @@ def _with_rest(part: Part, rest: Json) -> Part:
 
 def _is_unread(key: str, value: Any) -> bool:
     """A tool's data can look like a part, so a sentence is shown whichever key holds it."""
-    return key in _UNREAD and not (isinstance(value, str) and " " in value)
+    return key in _UNREAD and not (isinstance(value, str) and _PROSE.search(value.strip()))
 
 
 def _words(rest: Json) -> Part | None:
@@ -228,7 +236,9 @@ def _keyed_result(result: Any, _: Json) -> Part | None:
     rest, response = dict(result), result.get("response")
     # Gemini takes only an object, so a plain result comes wrapped in one.
     if isinstance(response, dict) and list(response) in (["output"], ["result"], ["content"]):
-        (rest["response"],) = response.values()
+        (response,) = response.values()
+    # The model reads this as data, so text in it that poses as media must not become a marker.
+    rest["response"] = response if response is None or isinstance(response, str) else render_data(response)
     part = _result("response", rest)
     attached = rest.pop("parts") if isinstance(rest.get("parts"), list) else []
     text = "\n".join([part.text, *(read_keyed_part(each).text for each in attached)])

@@ -48,6 +48,10 @@ def render_unknown(part: dict[str, Any], unread: frozenset[str] = CACHE_MARKERS)
     return dump_json({key: _without_bytes(value, key) for key, value in part.items() if key not in unread})
 
 
+def render_data(value: Any) -> str:
+    return dump_json(_without_bytes(value))
+
+
 def medium_of(mime_type: Any) -> str:
     medium = mime_type.partition("/")[0] if isinstance(mime_type, str) else ""
     return medium if medium in ("image", "audio", "video") else "file"

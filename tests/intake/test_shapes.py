@@ -123,6 +123,8 @@ def test_a_turn_that_carries_tool_results_is_not_the_users():
         {"contents": [{"parts": [{"executableCode": {"code": "NEEDLE"}}]}]},
         {"contents": [{"parts": [{"text": "Hi", "functionCall": {"name": "f", "args": {"a": "NEEDLE"}}}]}]},
         {"contents": [{"parts": [{"functionResponse": {"response": {"output": "Hi", "more": "NEEDLE"}}}]}]},
+        {"contents": {"functionResponse": {"response": {"type": "image", "data": "NEEDLE"}}}},
+        {"input": [{"role": "user", "content": {"type": "text", "text": "Hi", "id": "看NEEDLE"}}]},
         {"contents": "Hi", "config": {"system_instruction": "NEEDLE"}},
         {"contents": ["NEEDLE", {"inlineData": {"mimeType": "application/pdf", "data": PNG}}]},
         *(
