@@ -24,16 +24,17 @@ def label(
     folder = source_folder(source, settings)
     keyring = keyring_for(folder, settings)
 
-    async def work() -> bool:
+    async def work() -> bool | None:
         async with open_hub(folder, settings, keyring) as hub:
-            if await hub.state(key) is None:
-                raise TurnwatchError(
-                    f"No such session: {session_id}. Does it need --tenant? One that has expired can be "
-                    "labelled in a file, with --labels."
-                )
-            return (await record_label(hub, keyring, key, hindsight, _WAIT_S))[1]
+            is_known = await hub.state(key) is not None
+            return (await record_label(hub, keyring, key, hindsight, _WAIT_S))[1] if is_known else None
 
-    recorded = run(work(), settings)
+    # Outside the hub, which would otherwise leave a run's audit without its closing checkpoint.
+    if (recorded := run(work(), settings)) is None:
+        raise TurnwatchError(
+            f"No such session: {session_id}. Does it need --tenant? One that has expired can be "
+            "labelled in a file, with --labels."
+        )
     if as_json:
         print_json(key._asdict() | vars(hindsight) | {"recorded": recorded})
     elif recorded:

@@ -16,6 +16,7 @@ from stream_app.model.inbound import Envelope
 from stream_app.model.settings import Settings
 from stream_app.pipeline.embedded.backend import open_embedded_hub
 from stream_app.pipeline.embedded.engine import STORE_FILE, Mode
+from stream_app.pipeline.embedded.permanent_file import PermanentFile
 from stream_app.pipeline.hub import Hub
 
 
@@ -36,8 +37,9 @@ async def open_hub(folder: Path | None, settings: Settings, keyring: Keyring) ->
             yield hub
         return
     mode = Mode.LIVE if (folder / STORE_FILE).exists() else Mode.AMEND_RUN
+    policies = PermanentFile(folder, "policies") if mode is Mode.LIVE else None
     async with (
-        open_context(settings, None, keyring, judges=mode is Mode.LIVE) as context,
+        open_context(settings, None, keyring, judges=mode is Mode.LIVE, policies=policies) as context,
         open_embedded_hub(folder, mode, context) as hub,
     ):
         yield hub
