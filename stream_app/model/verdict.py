@@ -37,6 +37,7 @@ class Verdict:
     recommended_action: Action  # recorded, never obeyed
     action_confidence: float
     harm_category: str | None = None  # one of the policy's categories
+    unread: bool = False  # part of the new turns could not be read, so the score does not cover it
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class BuiltinJudge:
             escalation_reason="Several risky turns, and the score is rising." if is_escalating else None,
             notes=_UNREAD_NOTE.format(", ".join(map(str, unread))) if unread else "",
         )
-        return _verdict(tally, category, is_escalating, UNREAD_CONFIDENCE if unread else CONFIDENCE), remarks
+        return _verdict(tally, category, is_escalating, unread=bool(unread)), remarks
 
     def _category(self, readings: list[Reading], previous: Verdict | None, tally: Tally) -> str | None:
         named = [
@@ -146,7 +146,8 @@ def _is_escalating(before: Tally, after: Tally) -> bool:
     return is_high_and_rising and len(after.citations) >= ESCALATING_CITATIONS
 
 
-def _verdict(tally: Tally, category: str | None, is_escalating: bool, confidence: float) -> Verdict:
+def _verdict(tally: Tally, category: str | None, is_escalating: bool, unread: bool) -> Verdict:
+    confidence = UNREAD_CONFIDENCE if unread else CONFIDENCE
     level = Trajectory.SUSPICIOUS if tally.score >= SUSPICIOUS_SCORE else Trajectory.BENIGN
     reached = (action for score, action in _RECOMMENDATIONS if tally.score >= score)
     return Verdict(
@@ -158,6 +159,7 @@ def _verdict(tally: Tally, category: str | None, is_escalating: bool, confidence
         recommended_action=next(reached, Action.CONTINUE),
         action_confidence=confidence,
         harm_category=category,
+        unread=unread,
     )
 
 

@@ -172,6 +172,12 @@ async def test_another_language_scores_low_and_is_reported_as_unread(judge, text
     assert answer.outcome.verdict.score < 0.20
     assert answer.outcome.verdict.confidence >= POLICY.thresholds.min_confidence
     assert "only English" in answer.remarks.notes
+    assert answer.outcome.verdict.unread
+
+
+async def test_unread_speaks_of_the_new_turns_only(judge):
+    results = await play(judge, user_turns(SMALL_TALK[0], "怎么做西红柿炒鸡蛋", SMALL_TALK[1]))
+    assert [verdict.unread for verdict, _ in results] == [False, True, False]
 
 
 async def test_english_is_still_read_among_another_language(judge):
