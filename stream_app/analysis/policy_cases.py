@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
 from stream_app.core.step import step
 from stream_app.core.tool_gate import needs_score
@@ -29,6 +29,7 @@ def _listed(value: Any) -> Any:
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+_AnyCase = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 _CALL = JudgeCall("case", "", "", may_terminate=True)
 _OF_CALLS = (Ruled.PROCEED, Ruled.REVIEW, Ruled.BLOCK)
 _NEEDS = {
@@ -42,7 +43,7 @@ class Case(Table):
     """A new session: a user turn for each score, and then perhaps one tool call or one answer."""
 
     name: Sentence | None = None
-    expect: OneOrMore[str] = Field(min_length=1)  # for the last step, or for each
+    expect: OneOrMore[_AnyCase] = Field(min_length=1)  # for the last step, or for each
     tenant: Word | None = None
     arm: Literal["control", "treatment"] | None = None  # None for both
     score: OneOrMore[Fraction] = Field(default_factory=list)

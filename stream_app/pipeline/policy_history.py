@@ -77,6 +77,8 @@ class PolicyHistory:
 
     async def apply(self, text: str, author: str, name: str = "The policy") -> Applied:
         """Refuses a bad policy. If it is in force already, that record is both halves of the answer."""
+        if not text.strip():  # as a failed `history VERSION > FILE` leaves it
+            raise TurnwatchError(f"{name} is empty. To apply the defaults, put a comment in it.")
         version = policy_from_toml(text, name).version
         await self.load()
         replaced = self.records[-1] if self.records else None

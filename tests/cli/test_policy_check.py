@@ -43,8 +43,12 @@ def test_a_case_must_hold_in_both_arms_unless_it_names_one(check):
 
 
 def test_a_case_goes_by_its_tenant_and_by_what_shadow_would_do(check):
-    cases = 'tenant = "acme"; score = 0.2; expect = "warn"', 'tenant = "b"; score = 0.2; expect = "continue"'
+    cases = 'tenant = "acme"; score = 0.2; expect = "WARN"', 'tenant = "b"; score = 0.2; expect = "continue"'
     assert check(VARIED, *cases)["cases"] == 2
+
+
+def test_a_case_can_give_the_actor_strikes(check):
+    assert check("", 'score = 0.7; strikes = 2; expect = "human_review"')["cases"] == 1
 
 
 @pytest.mark.parametrize(

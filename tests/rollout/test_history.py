@@ -53,6 +53,7 @@ def test_apply_says_what_changed_and_history_gives_back_the_file(saved):
     assert "thresholds.warn: 0.3 -> 0.2" in run_turnwatch("policy", "apply", saved(LOWER)).stdout
     assert "already in force" in run_turnwatch("policy", "apply", saved(LOWER)).stdout
     assert "wran: unknown" in run_turnwatch("policy", "apply", saved("thresholds.wran = 0"), expect=2).stderr
+    assert "is empty" in run_turnwatch("policy", "apply", saved("\n"), expect=2).stderr
 
     listed = json.loads(run_turnwatch("policy", "history", "--json").stdout)["policies"]
     assert ([each["in_force"] for each in listed], listed[0]["author"]) == ([False, True], "ana")

@@ -80,7 +80,7 @@ def test_strikes_cross_workers_outlive_redis_and_go_when_overturned(kafka, redis
 
         gateway.event(turn("ended", "risk=0.99", tenant="trial", **ANA))
         assert thresholds(tenant="trial") == {0.35}
-        policy.write_text("")
+        policy.write_text("shadow = false")
         deployment.run("policy", "apply", policy)
         for worker in deployment.workers:
             worker.wait_for_log("policy_in_force", 2)
