@@ -3,13 +3,14 @@
 import argparse
 import signal
 
-from benchmarks import analysis, drills, gate, throughput
+from benchmarks import analysis, console, drills, gate, throughput
 from benchmarks.bench import Bench
 
 _BENCHMARKS = {
     "throughput": throughput.compare,
     "gate": gate.latency,
     "replay": analysis.replay,
+    "console": console.pages,
     "restart": drills.restart,
     "outage": drills.outage,
     "backlog": drills.backlog,

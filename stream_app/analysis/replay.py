@@ -34,6 +34,19 @@ class Unknown(StrEnum):
     TEXT_GONE = "sessions_without_their_text"
 
 
+# What each counts, and the words that follow the count.
+UNKNOWNS = {
+    Unknown.AFTER_FIRST_CHANGE: ("decision", "after a first change, where people might have acted otherwise"),
+    Unknown.CUT_SHORT: ("session", "no longer terminated, with no record of what would have followed"),
+    Unknown.NO_VERDICT: ("turn", "sent after a termination and never judged, taken to change nothing"),
+    Unknown.NOT_CHECKED: ("ruling", "with no score to go on, decided by the registry or held"),
+    Unknown.NOT_REVIEWED: ("new review", "that no reviewer saw, taken to get no decision"),
+    Unknown.JOINED_LATE: ("session", "older than the records, taken up from the recorded state"),
+    Unknown.OTHER_PROMPT: ("verdict", "given for other categories than the candidate's: see --rejudge"),
+    Unknown.TEXT_GONE: ("session", "with erased or expired text, left with the recorded verdicts"),
+}
+
+
 @dataclass(slots=True)
 class Course:
     """One session, as replay has it so far."""

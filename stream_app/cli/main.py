@@ -24,11 +24,16 @@ app.add_typer(policy_app, name="policy")
 
 
 @app.command()
-def demo(out: OutFolder = None, policy: PolicyFile = None, as_json: AsJson = False) -> None:
-    """Score the bundled example sessions."""
+def demo(
+    out: OutFolder = None,
+    policy: PolicyFile = None,
+    as_json: AsJson = False,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The console's port. 0 is any free one.")] = 0,
+) -> None:
+    """Score the bundled example sessions. In a terminal, go on to serve the console."""
     from stream_app.cli import demo as command
 
-    command.demo(out, policy, as_json)
+    command.demo(out, policy, as_json, port)
 
 
 @app.command()
@@ -59,7 +64,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")] = 8080,
     policy: PolicyFile = None,
 ) -> None:
-    """Run the HTTP gate and the review API. Without Kafka, it runs the engine too."""
+    """Run the HTTP gate, the review API and the console. Without Kafka, it runs the engine too."""
     from stream_app.cli import serve as command
 
     command.serve(host, port, policy)

@@ -1,23 +1,13 @@
 """A replay's result, for a person."""
 
 from stream_app.analysis.comparison import Change, Replayed, Shift
-from stream_app.analysis.replay import Unknown
+from stream_app.analysis.replay import UNKNOWNS, Unknown
 from stream_app.cli.terminal import counted, out, print_table, printable
 from stream_app.model.actions import Action
 from stream_app.model.rulings import Ruled
 
 _ORDER = [*Action, *Ruled]
 _KINDS = {"session": "held sessions", "tool_call": "tool approvals", "answer": "held answers", "all": "all"}
-_UNKNOWNS = {
-    Unknown.AFTER_FIRST_CHANGE: ("decision", "after a first change, where people might have acted otherwise"),
-    Unknown.CUT_SHORT: ("session", "no longer terminated, with no record of what would have followed"),
-    Unknown.NO_VERDICT: ("turn", "sent after a termination and never judged, taken to change nothing"),
-    Unknown.NOT_CHECKED: ("ruling", "with no score to go on, decided by the registry or held"),
-    Unknown.NOT_REVIEWED: ("new review", "that no reviewer saw, taken to get no decision"),
-    Unknown.JOINED_LATE: ("session", "older than the records, taken up from the recorded state"),
-    Unknown.OTHER_PROMPT: ("verdict", "given for other categories than the candidate's: see --rejudge"),
-    Unknown.TEXT_GONE: ("session", "with erased or expired text, left with the recorded verdicts"),
-}
 
 
 def print_replayed(replayed: Replayed, *, rejudged: bool = False) -> None:
@@ -55,7 +45,7 @@ def print_unknowns(replayed: Replayed) -> None:
     if replayed.unknown:
         out.print("\nWhat replay cannot know")
         for name, count in replayed.unknown.items():
-            noun, words = _UNKNOWNS[Unknown(name)]
+            noun, words = UNKNOWNS[Unknown(name)]
             out.print(f"  {counted(count, noun)} {words}", soft_wrap=True)
 
 

@@ -39,10 +39,10 @@ def play(paths: list[str], out: Path | None, policy_file: Path | None) -> tuple[
     keyring = local_keyring(settings) if out else Keyring(secrets.token_hex())
     with ExitStack() as resources:
         folder = out or Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="turnwatch-")))
-        return run(_score_into(folder, paths, settings, policy_file, keyring), settings)
+        return run(score_into(folder, paths, settings, policy_file, keyring), settings)
 
 
-async def _score_into(
+async def score_into(
     folder: Path, paths: list[str], settings: Settings, policy_file: Path | None, keyring: Keyring
 ) -> tuple[RunSummary, FileProgress]:
     summary, progress = RunSummary(), FileProgress(paths, "Scoring")

@@ -40,6 +40,7 @@ class Risk(NamedTuple):
     frozen_by: str | None  # why there was no verdict, so that the score is the last valid one
     outside: bool  # another classifier's score
     action: str
+    strikes: float
 
 
 @dataclass(slots=True)
@@ -122,7 +123,15 @@ def _risk_note(decision: Decision) -> tuple[object, ...] | None:
         score, category = (verdict.score, verdict.harm_category) if verdict else (None, None)
     else:
         return None
-    return facts.turn_index, score, category, outcome.cause, bool(facts.outside), decision.standing.action
+    return (
+        facts.turn_index,
+        score,
+        category,
+        outcome.cause,
+        bool(facts.outside),
+        decision.standing.action,
+        facts.strikes,
+    )
 
 
 def notes_of(decision: Decision) -> dict[str, str]:

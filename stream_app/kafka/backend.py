@@ -7,12 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NoReturn
 
 import structlog
+from aiokafka import TopicPartition
 from redis.asyncio import Redis
 
 from stream_app.kafka.catching_up import catch_up
 from stream_app.kafka.connection import Cluster
 from stream_app.kafka.publisher import Outgoing, Publisher
-from stream_app.kafka.topics import Layout, prepare_topics
+from stream_app.kafka.reading import bounds_of
+from stream_app.kafka.topics import Layout, existing_topics, prepare_topics
 from stream_app.model.errors import OutageError
 from stream_app.model.events import SessionKey
 from stream_app.model.outbound import Topic
@@ -39,6 +41,25 @@ class KafkaBackend:
     async def publish(self, key: SessionKey, value: bytes) -> None:
         place = Topic.TURNS, self._layout.home(key.session_id)
         await self._publisher.publish({place: [Outgoing(key.session_id.encode(), value)]})
+
+    async def backlog(self) -> int:
+        cluster = self._cluster
+        try:
+            async with (
+                asyncio.timeout(_READY_TIMEOUT_S),
+                cluster.reader() as reader,
+                cluster.admin() as admin,
+            ):
+                count = (await existing_topics(cluster)).get(Topic.TURNS, 0)
+                places = [TopicPartition(cluster.name(Topic.TURNS), number) for number in range(count)]
+                committed = await admin.list_consumer_group_offsets(cluster.settings.prefix)
+                all_bounds = await bounds_of(reader, places)
+        except TimeoutError:
+            raise OutageError("Kafka does not answer.") from None
+        return sum(
+            end - max(start, committed[place].offset if place in committed else 0)
+            for place, (start, end) in zip(places, all_bounds, strict=True)
+        )
 
     async def catch_up(self) -> None:
         await catch_up(self._cluster)

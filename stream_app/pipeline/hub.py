@@ -40,6 +40,9 @@ class Backend(Protocol):
 
     async def check_ready(self) -> None: ...
 
+    async def backlog(self) -> int:
+        """Inputs that were published and are not finished with."""
+
     async def catch_up(self) -> None:
         """Returns once every input published so far has been decided."""
 

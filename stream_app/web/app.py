@@ -11,7 +11,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import TypeAdapter
 
 from stream_app.model.inbound import GatewayEvent
-from stream_app.web import events, gateways, labels, me, queues, reviews, sessions, timeline
+from stream_app.web import events, gateways, labels, me, overview, queues, reviews, sessions, timeline, tuning
+from stream_app.web.desk.client import Desk
 from stream_app.web.errors import Problem, handle_errors
 from stream_app.web.metrics import Timed
 from stream_app.web.origin import SameOriginWrites
@@ -36,6 +37,7 @@ _BODIES: dict[str, Any] = {
     "ReviewDecision": reviews.ReviewDecision,
     "ErasureRequest": sessions.ErasureRequest,
     "LabelRequest": labels.LabelRequest,
+    "TuningRequest": tuning.TuningRequest,
 }
 
 _public = APIRouter()
@@ -75,11 +77,11 @@ class _App(FastAPI):
         return document
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, desk: Desk) -> FastAPI:
     # No /docs page: it loads its scripts from a CDN.
     app = _App(title="Turnwatch", version=version("turnwatch"), docs_url=None, redoc_url=None)
-    app.state.service = service
-    for routes in (events, gateways, reviews, queues, sessions, timeline, labels, me):
+    app.state.service, app.state.desk = service, desk
+    for routes in (events, gateways, reviews, queues, overview, sessions, timeline, labels, tuning, me):
         app.include_router(routes.router)
     app.include_router(_public)
     app.mount("/console", StaticFiles(directory=_CONSOLE), name="console_file")

@@ -27,7 +27,7 @@ class LabelRequest(SessionFields):
     openapi_extra=body_schema("LabelRequest"),
 )
 async def post_label(request: Request, caller: Reader, wait: Wait = DEFAULT_WAIT_S) -> Hindsight | Response:
-    """Records what a session turned out to be, for tuning. It changes no action."""
+    """Records what a session turned out to be, for tuning and its actor's strikes."""
     service, body = service_of(request), await read_model(request, LabelRequest)
     key = SessionKey(tenant_for(caller, body.tenant), body.session_id)
     if caller.queues is not None:

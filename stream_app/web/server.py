@@ -9,6 +9,7 @@ import uvicorn
 
 from stream_app.model.errors import TurnwatchError
 from stream_app.web.app import HEADERS, create_app
+from stream_app.web.desk.client import Desk
 from stream_app.web.service import Service
 
 _FINISH_DECISIONS_S = 2
@@ -30,9 +31,9 @@ def listen(host: str, port: int) -> socket.socket:
         raise TurnwatchError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
 
-async def run_server(service: Service, listener: socket.socket, stop: asyncio.Event) -> None:
+async def run_server(service: Service, desk: Desk, listener: socket.socket, stop: asyncio.Event) -> None:
     config = uvicorn.Config(
-        create_app(service),
+        create_app(service, desk),
         http="httptools",
         ws="none",
         lifespan="off",

@@ -11,6 +11,7 @@ from stream_app.core.project import contributing_turns, notice
 from stream_app.core.recall import Risk, read_reviews, read_risks
 from stream_app.core.shadow import in_shadow
 from stream_app.core.standing import standing
+from stream_app.core.strikes import tightened
 from stream_app.model import limits
 from stream_app.model.actions import Action, Reason
 from stream_app.model.clock import as_datetime
@@ -52,6 +53,7 @@ class Timeline:
     actor_id: str | None
     policy_version: str
     thresholds: dict[str, float]
+    strikes: float  # its actor's, at the newest score. They lower `thresholds`
     shadow: bool
     blind: bool
     severe: bool
@@ -99,6 +101,7 @@ async def get_timeline(
 
     pages, risks, blind = read_pages(await store.texts(key)), read_risks(notes), is_blind(caller, state)
     stretches, now = Stretches(pages), standing(state, policy)
+    strikes = risks[-1].strikes if risks and not blind else 0
     verdict = None if blind else state.verdict
     evidence = contributing_turns(verdict.citations, _newest_remarks(risks, pages)) if verdict else ()
     cited = {each.turn_index for review in reviews for each in review.citations}
@@ -114,7 +117,8 @@ async def get_timeline(
         updated_at=as_datetime(state.updated_at_ms),
         actor_id=state.actor_id,
         policy_version=policy.version,
-        thresholds=policy.threshold_values,
+        thresholds=_thresholds(policy, strikes),
+        strikes=strikes,
         shadow=in_shadow(state, policy),
         blind=blind,
         severe=_is_severe(risks, policy),
@@ -133,6 +137,11 @@ async def get_timeline(
         other_sessions=None if blind or rows is None else rows[:_OTHER_SESSIONS],
         other_session_count=len(others),
     )
+
+
+def _thresholds(policy: Policy, strikes: float) -> dict[str, float]:
+    values, lowered = policy.threshold_values, (Action.WARN, Action.RESTRICT_TOOLS, Action.HUMAN_REVIEW)
+    return values | {name.value: tightened(values[name], strikes, policy.strikes) for name in lowered}
 
 
 def _point(risk: Risk, seqs: list[int]) -> RiskPoint:

@@ -1,6 +1,7 @@
 """The console in Chromium, against `turnwatch serve` and a scripted judge."""
 
 import re
+import tomllib
 
 from playwright.sync_api import expect
 
@@ -304,3 +305,28 @@ def test_a_failure_says_what_to_do(visit):
     expect(page.get_by_role("alert")).to_contain_text("This page is out of date. It is down.")
     page.unroute("**/v1/**")
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_overview_leads_to_a_session(visit, gateway):
+    page = visit(role="analyst", at="overview")
+    says(page, "No traffic in the last 24 hours")
+    gateway.event(DRAFT | {"session_id": MARKUP, "answer": "confidence=0.1"})
+    expect(page.get_by_role("row", name="Answers that were not released")).to_contain_text("Raised")
+    page.get_by_label("Find a session").fill("ONERROR")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"Session {MARKUP}")
+
+
+def test_a_moved_threshold_shows_its_sessions_and_downloads(visit, gateway, tenant):
+    gateway.event(turn("near", "risk=0.65"))
+    page = visit(role="analyst", at="tuning")
+    says(page, "0 of 1 session would change")
+    page.get_by_label("Hold for review").fill("0.1")
+    page.get_by_label("Hold for review").fill("0.6")
+    expect(page.locator(".tile", has_text="Held sessions")).to_contain_text("0 → 1")
+    expect(page.get_by_role("row", name="near")).to_contain_text("Held for review")
+    with page.expect_download() as download:
+        button(page, "Download the policy").click()
+    moved = tomllib.loads(download.value.path().read_text())["tenants"][tenant]["thresholds"]
+    assert moved == {"restrict_tools": 0.6, "human_review": 0.6}

@@ -97,6 +97,17 @@ def test_a_timeline_keeps_its_scores_when_its_text_is_erased(server, gateway, re
     assert (len(shown["risks"]), shown["turns"], shown["lost_turns"]) == (3, [], 2)
 
 
+def test_a_timeline_has_the_thresholds_that_its_actors_strikes_leave(gateway, reviewer):
+    gateway.event(turn("ended", "risk=0.99", actor_id="u"))
+    action = gateway.event(turn("s", "risk=0.76", actor_id="u"))
+    thresholds = timeline(reviewer)["thresholds"]
+    assert (
+        (thresholds["human_review"], thresholds["terminate"])
+        == (action["threshold_applied"], 0.95)
+        == (0.75, 0.95)
+    )
+
+
 def test_a_timeline_goes_only_as_far_as_the_token(server, gateway, tenant):
     gateway.event(turn("other", actor_id="u"))
     gateway.event(turn("s", "risk=0.85", actor_id="u"))

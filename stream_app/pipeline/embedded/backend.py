@@ -27,6 +27,9 @@ class EmbeddedBackend:
     async def publish(self, key: SessionKey, value: bytes) -> None:
         await self._engine.submit(value)
 
+    async def backlog(self) -> int:
+        return self._engine.backlog
+
     async def catch_up(self) -> None:
         await self._engine.catch_up()
 

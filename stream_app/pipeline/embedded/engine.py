@@ -96,6 +96,10 @@ class Engine:
         else:
             self._start(Accepted(next(self._numbers), value, now_ms()), submitted)
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unfinished)
+
     async def drain(self) -> None:
         await self._room.is_empty.wait()
 

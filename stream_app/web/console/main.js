@@ -3,11 +3,14 @@
 import { get, token } from "./api.js";
 import { fill } from "./dom.js";
 import { failure, loading } from "./parts/blocks.js";
+import { overviewPage } from "./pages/overview.js";
 import { queuePage } from "./pages/queue.js";
 import { reviewPage } from "./pages/review.js";
 import { sessionPage } from "./pages/session.js";
+import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign-in.js";
 import { tryPage } from "./pages/try.js";
+import { tuningPage } from "./pages/tuning.js";
 import { drawShell } from "./shell.js";
 
 // A page with no `tab` has one of its own.
@@ -15,7 +18,10 @@ const PAGES = [
   { name: "queue", title: "Queue", key: "q", show: queuePage },
   { name: "review", title: "Review", tab: "queue", show: reviewPage },
   { name: "session", title: "Session", tab: "sessions", show: sessionPage },
-  { name: "try", title: "Try it", role: "admin", show: tryPage },
+  { name: "sessions", title: "Sessions", key: "/", everyQueue: true, show: sessionsPage },
+  { name: "overview", title: "Overview", everyQueue: true, show: overviewPage },
+  { name: "tuning", title: "Tuning", roles: ["analyst", "admin"], everyQueue: true, show: tuningPage },
+  { name: "try", title: "Try it", roles: ["admin"], everyQueue: true, show: tryPage },
 ];
 
 let signedIn = new AbortController();
@@ -58,7 +64,7 @@ async function signIn() {
   }
   if (me.roles.every((role) => role === "gateway")) return signOut("That is a gateway's token. The console needs the role reviewer, analyst or admin.");
   me.decides = me.roles.includes("reviewer") || me.roles.includes("admin");
-  const pages = PAGES.filter(({ role, everyQueue }) => (!role || me.roles.includes(role)) && !(everyQueue && me.queues));
+  const pages = PAGES.filter(({ roles = me.roles, everyQueue }) => roles.some((role) => me.roles.includes(role)) && !(everyQueue && me.queues));
   const makeRoom = drawShell(me, pages.filter((page) => !page.tab), signal);
   showPage = () => route(me, pages, makeRoom);
   showPage();

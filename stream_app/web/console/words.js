@@ -24,4 +24,4 @@ export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ?
 
 export const fixed = (score) => (score == null ? "–" : score.toFixed(2));
 
-export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+export const percent = (share) => share.toLocaleString("en", { style: "percent", maximumSignificantDigits: share < 0.99 ? 2 : 4 });

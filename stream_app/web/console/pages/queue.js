@@ -5,6 +5,7 @@ import { go, linkTo, reviewLink } from "../links.js";
 import { keepFresh, whenChanged } from "../live.js";
 import { badge, priorityBadge, shadowBadge } from "../parts/badges.js";
 import { attempt, empty, field, heading, notice, rowLink, select, table } from "../parts/blocks.js";
+import { tenantField } from "../parts/figures.js";
 import { claimant, openNext, working } from "../parts/next.js";
 import { countdown } from "../time.js";
 import { KINDS, fixed, number, spaced, titled } from "../words.js";
@@ -47,12 +48,11 @@ function kindTabs(groups, filters) {
 function filterRow(queues, filters, me) {
   const narrow = (name) => (value) => go(linkTo("queue", { ...filters, [name]: value }));
   const options = (any, names, word) => Object.fromEntries([["", any], ...names.map((name) => [name, word(name)])]);
-  const tenant = h("input", { value: filters.tenant, placeholder: "Every tenant", onchange: (event) => narrow("tenant")(event.target.value.trim()) });
   return h(
     "div.row.filters",
     field("Queue", select(options("Every queue", queues, String), filters.queue, narrow("queue"))),
     field("Priority", select(options("Any priority", PRIORITIES, titled), filters.priority, narrow("priority"))),
-    !me.tenant && field("Tenant", tenant),
+    tenantField("queue", filters, me),
   );
 }
 

@@ -15,7 +15,7 @@ function lateLabel(key) {
     });
   return card(
     "What did it turn out to be?",
-    h("div.stack", h("p.muted", "A label, such as after an incident, counts in tuning. It changes no action."), h("div.verbs", LABELS.map((label) => h("button", { onclick: send(label) }, titled(label)))), outcome),
+    h("div.stack", h("p.muted", "A label, such as after an incident, counts in tuning, and gives or removes a strike against the actor. This session's standing stays as it is."), h("div.verbs", LABELS.map((label) => h("button", { onclick: send(label) }, titled(label)))), outcome),
   );
 }
 

@@ -60,8 +60,9 @@ export class Approval {
   };
 
   draw(review, mayEdit) {
+    const isOutdated = review.arguments_text !== this.review?.arguments_text && !this.change;
+    if (isOutdated || !review.decisions.includes("modify")) this.reset();
     Object.assign(this, { review, mayEdit });
-    if (!review.decisions.includes("modify")) this.reset();
     const text = review.arguments_text;
     const edit = h("button.quiet", { "data-key": "e", "data-focus": "edit", onclick: this.#toggle }, this.#original === null ? "Edit" : "Discard changes", hint("e"));
     fill(

@@ -10,7 +10,7 @@ import { claimant, hasApproved } from "./next.js";
 import { passage } from "./passage.js";
 
 const BUTTONS = {
-  release: ["Release", "a", "primary"],
+  release: ["Release", "a", "plain"],
   approve: ["Approve", "a", "primary"],
   restrict: ["Restrict tools", "t", "plain"],
   terminate: ["Terminate", "r", "danger"],
@@ -116,8 +116,11 @@ export class Decision {
   drawButtons() {
     const { review } = this;
     const isStopped = this.#busy || this.#isTaken;
-    const button = (words, key, look, disabled, onclick) =>
-      h(`button.${look}`, { "data-key": key, "data-confirm": true, "data-focus": key, disabled: isStopped || disabled, onclick }, words, hint(key));
+    const button = (words, key, look, disabled, act) => {
+      // The second half of a double click would land on whichever button took this one's place.
+      const onclick = (event) => event.detail < 2 && act();
+      return h(`button.${look}`, { "data-key": key, "data-confirm": true, "data-focus": words, disabled: isStopped || disabled, onclick }, words, hint(key));
+    };
     const decisions = review.decisions.filter((verb) => verb in BUTTONS && !review.status.startsWith(verb)).map((verb) => {
       const [words, key, look] = BUTTONS[verb];
       const change = verb === "approve" ? this.subject.change : null;

@@ -62,13 +62,14 @@ export class SessionView {
   }
 
   #risk() {
-    const { risks, thresholds, action, score, trajectory, harm_category: category } = this.timeline;
+    const { risks, thresholds, strikes, action, score, trajectory, harm_category: category } = this.timeline;
     const words = [trajectory, category].filter(Boolean).map(spaced).join(" · ");
     return h(
       "section.card",
       h("div.spread", h("h2", "Risk by turn"), actionBadge(action)),
       h("p.reading", h("b", fixed(score)), h("span.muted", score === null ? "no valid score yet" : `now · ${words}`)),
       riskChart(risks, thresholds, ({ position }) => position !== null && this.transcript.jump(position)),
+      strikes > 0 && h("p.muted.small", `The thresholds are lowered by this actor's strikes (${fixed(strikes)}).`),
     );
   }
 

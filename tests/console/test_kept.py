@@ -1,0 +1,25 @@
+"""What the audit's reader keeps stays bounded, and fair."""
+
+from types import SimpleNamespace
+
+from stream_app.analysis.decisions import Recorded
+from stream_app.model.events import SessionKey
+from stream_app.web.desk.kept import Samples
+
+
+def session(tenant, number, at_ms=0, decisions=4):
+    decision = SimpleNamespace(state=SimpleNamespace(updated_at_ms=at_ms))
+    return [Recorded(SessionKey(tenant, str(number)), decision, b"", False, True, True)] * decisions
+
+
+def test_a_busy_day_is_sampled_by_whole_sessions_and_a_quiet_tenant_keeps_all_of_its_own():
+    samples = Samples()
+    for number in range(20_000):
+        samples.take(session("busy" if number % 100 else "quiet", number, at_ms=number))
+    whole, quiet = samples.by_scope[None], samples.by_scope["quiet"]
+    assert sum(each.decisions for each in samples.by_scope.values()) <= 20_000
+    assert (quiet.share, len(quiet.sessions)) == (1, 200)
+    assert {len(decisions) for decisions in whole.sessions.values()} == {4}
+    assert 18_000 < len(whole.sessions) / whole.share < 22_000
+    samples.drop_before(10_000)
+    assert len(quiet.sessions) == 100
