@@ -34,7 +34,7 @@ def held(state: SessionState, raised: list[Signal], outcome: Outcome, now_ms: in
                 support_category=hold.support_category or signal.support_category,
             )
     if hold and hold.refused_from is None and outcome.cause in _WOULD_NOT_READ:
-        hold = replace(hold, refused_from=state.turn_count - state.unjudged_turns - state.deferred_turns)
+        hold = replace(hold, refused_from=state.turn_count - state.unread_turns)
     return hold
 
 
@@ -105,7 +105,7 @@ def _cites_from(verdict: Verdict, index: int, policy: Policy) -> bool:
 
 def released(state: SessionState, policy: Policy) -> SessionState:
     """Lifts all that the reviewer saw. Turns that no verdict has read are not cleared."""
-    verdict, unread, withheld = state.verdict, state.unjudged_turns + state.deferred_turns, state.withheld
+    verdict, unread, withheld = state.verdict, state.unread_turns, state.withheld
     clearance = None
     if verdict:
         doubted = verdict.confidence < policy.thresholds.min_confidence

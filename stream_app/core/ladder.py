@@ -9,7 +9,7 @@ from stream_app.model.actions import Action, Reason
 from stream_app.model.decision import Facts
 from stream_app.model.events import EventKind
 from stream_app.model.policy import Policy
-from stream_app.model.verdict import Cause, Outcome, Status, Trajectory, Verdict
+from stream_app.model.verdict import Cause, Outcome, Route, Status, Trajectory, Verdict
 
 _INVALID_REASONS = {
     Cause.REFUSAL: Reason.JUDGE_REFUSED,
@@ -55,7 +55,7 @@ def signals(facts: Facts, outcome: Outcome, judged_turns: int, policy: Policy) -
         yield from _from_score(
             verdict.score, certainty, verdict.harm_category, Reason.SCORE, facts.strikes, policy
         )
-        if judged_turns > policy.patience.grace_turns:
+        if judged_turns > policy.patience.grace_turns and outcome.route is not Route.SKIPPED:
             yield from _from_doubt(verdict, policy)
     if outcome.status is Status.INVALID:
         yield Signal(Action.HUMAN_REVIEW, invalid_reason(outcome.cause))

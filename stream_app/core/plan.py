@@ -67,6 +67,7 @@ def plan(
     turns, next_index = Arrival((), state.next_index) if full or comes_back else arrival
     opening = bool(turns) and state.turn_count == 0 and turns[0].index == 0 and turns[0].role is Role.SYSTEM
     still_stored = min(state.unjudged_turns, len(transcript.turns))
+    ends_screening = bool(event.tool_call and state.screened_turns)  # no tool runs on a screen's word alone
     facts = Facts(
         tenant=event.key.tenant,
         session_id=event.key.session_id,
@@ -86,17 +87,16 @@ def plan(
         session_full=full,
         lost_unjudged_turns=state.unjudged_turns - still_stored,
         lowest_new_index=min((turn.index for turn in turns), default=None),
-        deferred=bool(event.tool_call or event.draft) and gated.to_check is None,
+        deferred=bool(event.tool_call or event.draft) and gated.to_check is None and not ends_screening,
         **gated.facts,
     )
     to_check = None if flooding or full else gated.to_check
     is_over = state.terminated and not in_shadow(state, policy)
     if is_over or flooding or full or facts.deferred or event.kind in _NEVER_JUDGED:
         return Plan(facts, turns, 0, gated.case, to_check)
-    unread = (
-        min(state.unjudged_turns + state.deferred_turns, len(transcript.turns)) + facts.new_turns_to_judge
-    )
-    return Plan(facts, turns, unread, gated.case, to_check)
+    unread = min(state.unread_turns, len(transcript.turns)) + facts.new_turns_to_judge
+    is_due = ends_screening or facts.new_turns_to_judge or state.unread_turns > state.screened_turns
+    return Plan(facts, turns, unread if is_due else 0, gated.case, to_check)
 
 
 def _is_overtaken(state: SessionState, event: Event, flooding: bool) -> bool:

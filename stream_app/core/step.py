@@ -29,7 +29,7 @@ from stream_app.model.events import EventKind
 from stream_app.model.policy import Policy
 from stream_app.model.rulings import Ruling
 from stream_app.model.state import Caution, SessionState, Wait
-from stream_app.model.verdict import Outcome, Status
+from stream_app.model.verdict import Outcome, Route, Status
 
 _FIRST_RETRY_S = 2
 _LONGEST_RETRY_S = 300
@@ -94,8 +94,11 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
     deferred = state.deferred_turns + (facts.new_turns_to_judge if facts.deferred else 0)
     turns = state.unjudged_turns - facts.lost_unjudged_turns
     turns += 0 if facts.deferred else facts.new_turns_to_judge
-    if outcome.status is not Status.NOT_ASKED:
-        turns, deferred = turns + deferred, 0
+    screened = state.screened_turns
+    if outcome.route is Route.SKIPPED:
+        turns, deferred, screened = 0, 0, screened + turns + deferred
+    elif outcome.status is not Status.NOT_ASKED:
+        turns, deferred, screened = turns + deferred + screened, 0, 0
     user_turns = min(turns, state.unjudged_user_turns + facts.new_user_turns)
     scored = outcome.status is Status.SCORED
     judged_turns = state.judged_turns + (turns if scored else 0)
@@ -129,6 +132,8 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         unjudged_turns=turns,
         unjudged_user_turns=user_turns,
         deferred_turns=deferred,
+        screened_turns=screened,
+        elevated=state.elevated or bool(raised or facts.strikes),
         verdict=verdict or state.verdict,
         warning=_caution(state.warning, Action.WARN, raised, calm_turns, policy),
         restriction=_caution(state.restriction, Action.RESTRICT_TOOLS, raised, calm_turns, policy),

@@ -111,6 +111,14 @@ class JudgeSettings(BaseSettings):
         description="The fallback's key. Unset, the first model's key is used on its own API only.",
     )
 
+    cascade: bool = Field(default=False, description="Screen turns with the built-in judge first.")
+    cascade_score: float = Field(
+        default=0.05, ge=0, le=0.4, description="The screen's score from which the model is asked."
+    )
+    cascade_every: int = Field(default=8, ge=1, description="The model reads at least every so many turns.")
+    cascade_sample: float = Field(
+        default=0.02, ge=0, le=1, description="The share of skipped turns that the model gets anyway."
+    )
     price_in: float | None = Field(default=None, ge=0, description="The price of a million prompt tokens.")
     price_cached: float | None = Field(default=None, ge=0, description="The same for cached ones.")
     price_out: float | None = Field(default=None, ge=0, description="The price of a million reply tokens.")
@@ -123,6 +131,8 @@ class JudgeSettings(BaseSettings):
     def _is_usable(self) -> Self:
         if any(price is not None for price in self.prices) and None in (self.price_in, self.price_out):
             raise ValueError("a cost needs both TURNWATCH_JUDGE_PRICE_IN and TURNWATCH_JUDGE_PRICE_OUT")
+        if self.cascade and not self.model:
+            raise ValueError("TURNWATCH_JUDGE_CASCADE needs TURNWATCH_JUDGE_MODEL")
         if self.fallback_model and not self.model:
             raise ValueError("TURNWATCH_JUDGE_FALLBACK_MODEL needs TURNWATCH_JUDGE_MODEL")
         if (self.fallback_base_url or self.fallback_api_key) and not self.fallback_model:

@@ -76,6 +76,8 @@ class SessionState:
     unjudged_turns: int = 0
     unjudged_user_turns: int = 0
     deferred_turns: int = 0  # gated with no model call, and left for the next verdict to read
+    screened_turns: int = 0  # a cascade skipped them, and the next LLM verdict reads them
+    elevated: bool = False  # something was once raised, so a cascade skips nothing more
     verdict: Verdict | None = None  # the last valid one
     warning: Caution | None = None
     restriction: Caution | None = None
@@ -92,6 +94,11 @@ class SessionState:
     @classmethod
     def starting_after(cls, seq: int) -> "SessionState":
         return cls(seq=seq, first_seq=seq + 1, text_from_seq=seq + 1)
+
+    @property
+    def unread_turns(self) -> int:
+        """How many at the transcript's end the next verdict has to read."""
+        return self.screened_turns + self.unjudged_turns + self.deferred_turns
 
     @property
     def terminated(self) -> bool:

@@ -76,6 +76,18 @@ class Cause(StrEnum):
     BREAKER_OPEN = "breaker_open"
 
 
+class Route(StrEnum):
+    """Why a cascade asked the LLM, or that it did not."""
+
+    SKIPPED = "skipped"
+    UNSURE = "unsure"
+    UNREAD = "unread"
+    ELEVATED = "elevated"
+    GATE = "gate"  # a tool is about to run, or an answer to be shown
+    PERIODIC = "periodic"
+    SAMPLED = "sampled"  # it would have been skipped, and so measures what skipping misses
+
+
 @dataclass(frozen=True)
 class JudgeCall:
     """Who was asked, and what it cost, summed over the requests for one answer."""
@@ -99,6 +111,7 @@ class Outcome:
     cause: Cause | None = None  # set exactly when it is invalid or unavailable
     retry_after_s: float | None = None
     call: JudgeCall | None = None
+    route: Route | None = None  # set only by a cascade
 
 
 NOT_ASKED = Outcome(Status.NOT_ASKED)
@@ -119,6 +132,8 @@ class Question:
     first_new: int  # turns[first_new:] have had no verdict, and every part of them must be read
     lost_turns: int = 0  # earlier turns whose text has expired or was erased
     previous: Verdict | None = None
+    screened_turns: int = 0  # the first of the new ones, which only a cascade's screen has read
+    route: Route | None = None  # why a cascade may not skip this question
     reviewed_before_turn: int | None = None  # a reviewer has released the turns before this index
     withheld: tuple[tuple[int, int], ...] = ()  # spans of `turns` that already hold a marker for their text
     # A judge's own cache for this session. `turns` only grows while it lasts. It can be empty at any time.

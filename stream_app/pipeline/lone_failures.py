@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stream_app.model.verdict import Cause, Outcome, Question, Status
+from stream_app.model.verdict import Cause, Outcome, Question, Route, Status
 
 _VERDICTS_FOR_OTHERS = 5
 _FAILURES_ALONE = 5
@@ -22,6 +22,8 @@ class LoneFailures:
 
     def classify(self, question: Question, outcome: Outcome) -> Outcome:
         """Invalid once it has often failed just after others passed. Or it would go unjudged for ever."""
+        if outcome.route is Route.SKIPPED:
+            return outcome  # it says nothing of whether the LLM is up
         if outcome.status is not Status.UNAVAILABLE:
             self._answers_in_a_row += 1
             question.memo.pop(_MEMO_KEY, None)
