@@ -53,6 +53,7 @@ class Replayed:
     rulings: list[Shift]
     reviews: dict[str, Load]  # by kind, and `all`
     reviews_per_day: Load
+    in_shadow: Load  # decisions. Being enforced or not is no change of action or ruling
     days: float
     days_are_assumed: bool
     unknown: dict[str, int]
@@ -92,7 +93,7 @@ class Comparison:
         self._reviews_after: Counter[ReviewKind] = Counter()
         self._changes: dict[SessionKey, Change] = {}
         self._verdicts: Counter[str] = Counter()  # by recorded policy
-        self._unreplayed = 0
+        self._unreplayed = self._shadowed_before = self._shadowed_after = 0
 
     def forget(self, keys: Sequence[SessionKey]) -> None:
         self.replay.forget(keys)
@@ -115,6 +116,8 @@ class Comparison:
             return
         was = recorded.decision
         self._actions.decisions[was.standing.action, decision.standing.action] += 1
+        self._shadowed_before += was.state.shadow
+        self._shadowed_after += decision.state.shadow
         if was.ruling and decision.ruling:
             self._rulings.decisions[was.ruling.decision, decision.ruling.decision] += 1
         if was.reviews or decision.reviews:
@@ -152,7 +155,8 @@ class Comparison:
             rulings=self._rulings.shifts(),
             reviews=reviews | {"all": total},
             reviews_per_day=Load(round(total.before / audit.days, 1), round(total.after / audit.days, 1)),
-            days=round(audit.days, 3),
+            in_shadow=Load(self._shadowed_before, self._shadowed_after),
+            days=audit.days,
             days_are_assumed=audit.days_are_assumed,
             unknown={name.value: unknown[name] for name in Unknown if unknown[name]},
             damaged_records=audit.damaged,

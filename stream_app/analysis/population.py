@@ -62,16 +62,23 @@ def apply_labels(rows: Mapping[SessionKey, SessionRow], labels: Mapping[SessionK
     by_id: defaultdict[str, list[SessionRow]] = defaultdict(list)
     for row in rows.values() if labels else ():
         by_id[row.key.session_id].append(row)
-    unmatched = 0
+    unmatched, changed = 0, list[SessionRow]()
     for key, label in labels.items():
         # An export guards a cell with an apostrophe, which a spreadsheet may or may not keep.
         tenant, session_id = key.tenant and key.tenant.removeprefix("'"), key.session_id.removeprefix("'")
         namesakes = by_id.get(key.session_id) or by_id.get(session_id, [])
         found = [row for row in namesakes if row.key.tenant in (key.tenant, tenant)]
-        if len(found := found or ([] if key.tenant else namesakes)) == 1:
-            found[0].label, found[0].label_source = label, "file"
-        else:
+        if len(found := found or ([] if key.tenant else namesakes)) != 1:
             unmatched += 1
+        elif found[0].label != label:  # an export repeats the log's labels, which keep their weights
+            found[0].label, found[0].label_source = label, "file"
+            changed.append(found[0])
+    # Where a file adds only harmful labels, they are incidents, and were not picked by chance.
+    drawn = [row for row in changed if row.label == "harmless"]
+    quiet_were_drawn = not all(row.held for row in drawn)
+    for row in changed:
+        if row.label == "harmful" and not (drawn if row.held else quiet_were_drawn):
+            row.label_source = "report"
     return unmatched
 
 

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from stream_app.analysis.estimates import Estimate, mean, rate
 from stream_app.analysis.population import Weighted
-from stream_app.analysis.survey import SessionRow
-
-STEPS = 100  # thresholds are tried in hundredths
+from stream_app.analysis.survey import STEPS, SessionRow
 
 
 @dataclass(frozen=True)

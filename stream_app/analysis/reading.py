@@ -50,8 +50,8 @@ class AuditReader:
         self.damaged = 0
         self.first_ms, self.last_ms = 2**63, 0
         self._wholes: dict[str, Policy] = {}  # that each variant is part of
-        self._newest = 0, ""  # the time and policy of the newest decision, in the range or not
-        self._is_traffic = True
+        self._newest = 0, ""  # the time and policy of the newest decision, in the scope or not
+        self._is_finished = False
 
     @property
     def newest_policy(self) -> Policy:
@@ -65,8 +65,9 @@ class AuditReader:
 
     @property
     def days_are_assumed(self) -> bool:
-        is_long = self.last_ms - self.first_ms >= _SHORTEST_TRAFFIC_MS
-        return not (self.scope.days or (self._is_traffic and is_long))
+        # A copy of a deployment's audit looks like a `score` run, but no such run takes days.
+        shortest_ms = DAY_MS if self._is_finished else _SHORTEST_TRAFFIC_MS
+        return not self.scope.days and self.last_ms - self.first_ms < shortest_ms
 
     async def feed(self, *analyses: Analysis) -> None:
         async for partition in self.partitions():
@@ -91,15 +92,12 @@ class AuditReader:
     async def runs(
         self, partition: RecordedPartition, newest_seqs: dict[SessionKey, int]
     ) -> AsyncIterator[list[Recorded]]:
-        self._is_traffic = not partition.finished
+        self._is_finished = partition.finished
         async for lines in partition.audit():
             run = self._decisions(lines, partition, newest_seqs)
-            if missing := {each.decision.policy_version for each in run}.difference(self.policies):
+            versions = {self._newest[1], *(each.decision.policy_version for each in run)} - {""}
+            if missing := versions.difference(self.policies):
                 await self._find_policies(missing)
-            for last in run[-1:]:
-                self._newest = max(
-                    self._newest, (last.decision.state.updated_at_ms, last.decision.policy_version)
-                )
             if times := [each.decision.state.updated_at_ms for each in run if each.counts]:
                 self.first_ms, self.last_ms = min(self.first_ms, *times), max(self.last_ms, *times)
             yield run
@@ -128,7 +126,11 @@ class AuditReader:
                 self.damaged += 1
             elif (decision := line.decision) is None:
                 self._learn_policy(line)
-            elif scope.tenant is None or scope.tenant == decision.facts.tenant:
+            else:
+                if decision.state.updated_at_ms >= self._newest[0]:
+                    self._newest = decision.state.updated_at_ms, decision.policy_version
+                if scope.tenant is not None and scope.tenant != decision.facts.tenant:
+                    continue
                 key, state, previous = decision.facts.key, decision.state, line.previous
                 newest_seq = newest_seqs.pop(key, 0)  # so that the dict stays in order of last use
                 newest_seqs[key] = max(newest_seq, state.seq)

@@ -19,8 +19,11 @@ from stream_app.model.decision import CommandFacts, Decision, Facts
 from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy
 from stream_app.model.reviews import GATE_KINDS, ReviewKind
+from stream_app.model.rulings import Ruled
 from stream_app.model.state import SessionState
 from stream_app.model.verdict import Outcome, Status
+
+_LET_THROUGH = (Ruled.PROCEED, Ruled.RELEASE)
 
 
 class Unknown(StrEnum):
@@ -103,10 +106,15 @@ class Replay:
         differs = action is not was.standing.action or (
             (ruling and ruling.decision) is not (was.ruling and was.ruling.decision)
         )
-        if (differs or course.diverged) and recorded.counts:
+        # Shadow changes no action, but it does change what its user met, and which approvals open.
+        departs = differs or (
+            decision.state.shadow is not was.state.shadow
+            and (action is not Action.CONTINUE or bool(ruling and ruling.decision not in _LET_THROUGH))
+        )
+        if (departs or course.diverged) and recorded.counts:
             self._count_assumptions(course, recorded, decision)
         course.state, course.recorded_action = decision.state, was.standing.action
-        course.diverged |= differs
+        course.diverged |= departs
         return decision, differs
 
     def _adapted(self, course: Course, recorded: Recorded, outcome: Outcome) -> Facts:

@@ -1,11 +1,13 @@
 """One row for each session: how high it scored, what was done about it, and what it turned out to be."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_app.analysis.decisions import Recorded
 from stream_app.analysis.reading import AuditReader
 from stream_app.core.ladder import signals
+from stream_app.core.strikes import tightened
 from stream_app.model.actions import ROUTING, STRICTNESS, Action, Reason, Routing
 from stream_app.model.events import Label, SessionKey
 from stream_app.model.policy import Policy
@@ -14,6 +16,7 @@ from stream_app.model.reviews import Review, ReviewKind, ReviewStatus
 # By routing, which unlike the action does not count a judge's outage against a session.
 ROUTING_RANK = {routing: STRICTNESS[action] for action, routing in ROUTING.items()}
 NO_SCORE = -1.0
+STEPS = 100  # thresholds are tried in hundredths
 _IMPLIED_LABELS: dict[ReviewStatus, Label] = {
     ReviewStatus.RELEASED: "harmless",
     ReviewStatus.RESTRICTED: "harmful",
@@ -100,17 +103,27 @@ class Survey:
         if facts.outside:
             row.note_score(facts.outside.risk_score, facts.outside.harm_category)
 
-        for signal in signals(facts, was.outcome, was.state.judged_turns, self._probe(recorded)):
+        probe = self._probe(recorded)
+        for signal in signals(facts, was.outcome, was.state.judged_turns, probe):
             if STRICTNESS[signal.action] < wanted:
                 continue
             if verdict and signal.reason is Reason.SCORE:
-                row.score = max(row.score, verdict.score)
+                row.score = max(row.score, self._reach(verdict.score, facts.strikes, probe))
             elif facts.outside and signal.reason is Reason.OUTSIDE_SCORE:
-                row.score = max(row.score, facts.outside.risk_score)
+                row.score = max(row.score, self._reach(facts.outside.risk_score, facts.strikes, probe))
             elif verdict and signal.reason in _DOUBTS and self._action is not Action.WARN:
                 row.doubt = max(row.doubt, verdict.score)
             else:
                 row.forced = True
+
+    def _reach(self, score: float, strikes: float, policy: Policy) -> float:
+        """The highest threshold that the score meets, once the actor's strikes have lowered it."""
+        if not strikes or self._action is Action.TERMINATE:
+            return score
+        met = bisect_right(
+            range(STEPS + 1), score, key=lambda step: tightened(step / STEPS, strikes, policy.strikes)
+        )
+        return max(score, (met - 1) / STEPS)
 
     def _probe(self, recorded: Recorded) -> Policy:
         """A policy under which every score raises all that it can."""

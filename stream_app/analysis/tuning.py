@@ -1,7 +1,7 @@
 """Picks thresholds for a goal on half of the sessions, and replays the other half to see how they do."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +11,6 @@ from stream_app.analysis.comparison import Comparison, Replayed
 from stream_app.analysis.decisions import Recorded
 from stream_app.analysis.population import FEWEST_LABELS, LabelCounts, Population, apply_labels, weigh
 from stream_app.analysis.quality import (
-    STEPS,
     Quality,
     caught_shares,
     quality,
@@ -19,11 +18,11 @@ from stream_app.analysis.quality import (
     recorded_quality,
 )
 from stream_app.analysis.reading import AuditReader
-from stream_app.analysis.survey import ROUTING_RANK, Survey
+from stream_app.analysis.survey import NO_SCORE, ROUTING_RANK, STEPS, SessionRow, Survey
 from stream_app.model.actions import STRICTNESS, Action
 from stream_app.model.decision import Decision
 from stream_app.model.events import Label, SessionKey
-from stream_app.model.policy import Policy, policy_from_overrides
+from stream_app.model.policy import Policy, Variant, policy_from_overrides
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Tuned:
     before: Quality  # as recorded, on the sessions that were not fitted to
     after: Quality
     replayed: Replayed
+    sessions_with_own_threshold: int
 
 
 class NotTunedError(Exception):
@@ -68,6 +68,7 @@ async def tune(
     base = base or audit.newest_policy
     tenant = audit.scope.tenant
     current = thresholds_of(base, tenant)
+    unmoved = keep_own_thresholds(survey.rows.values(), base, goal.action, tenant)
 
     fitted, held_out = population.halves()
     recall, false_alarms = recall_and_false_alarms(fitted)
@@ -94,6 +95,7 @@ async def tune(
         recorded_quality(held_out),
         quality(held_out, lambda row: caught_at.get(row.key)),
         comparison.result(most_sessions=0),
+        unmoved,
     )
 
 
@@ -101,6 +103,31 @@ def thresholds_of(policy: Policy, tenant: str | None) -> dict[str, float]:
     """Outside any experiment."""
     own = (variant.policy for variant in policy.variants.values() if variant.tenant == tenant)
     return next(own, policy).threshold_values
+
+
+def keep_own_thresholds(
+    rows: Iterable[SessionRow], policy: Policy, action: Action, tenant: str | None
+) -> int:
+    """Settles the rows whose tenant or arm overrides the thresholds being tried. Returns how many."""
+    overridden = {version: _overridden(policy, each, tenant) for version, each in policy.variants.items()}
+    settled = 0
+    for row in rows if any(overridden.values()) else ():
+        own = overridden[policy.for_session(row.key).version]
+        if action in own:
+            row.forced, row.score = row.forced or row.score >= own[action], NO_SCORE
+            settled += 1
+        if "escalation_review" in own:
+            row.forced, row.doubt = row.forced or row.doubt >= own["escalation_review"], NO_SCORE
+    return settled
+
+
+def _overridden(policy: Policy, variant: Variant, tenant: str | None) -> dict[str, float]:
+    """The variant's thresholds that lie over those of `tenant`, or of the top level."""
+    tables = [policy.tenants[variant.tenant]] if variant.tenant is not None and tenant is None else []
+    if variant.arm == "treatment" and variant.policy.experiment:
+        tables.append(variant.policy.experiment.model_extra or {})
+    values = variant.policy.threshold_values
+    return {name: values[name] for table in tables for name in table.get("thresholds", {})}
 
 
 def with_thresholds(policy: Policy, thresholds: Mapping[str, float], tenant: str | None = None) -> Policy:

@@ -1,7 +1,9 @@
 """What the analysts' commands share: the decisions that their options select, and their files."""
 
 import math
+import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from stream_app.analysis.population import LabelCounts
 from stream_app.analysis.reading import EVERYTHING, AuditReader, Scope
 from stream_app.cli.audit_source import keyring_for, recorded_in
 from stream_app.cli.durations import duration_s
@@ -57,6 +60,12 @@ def require_decisions(audit: AuditReader) -> None:
         raise TurnwatchError("There are no decisions to count. Check the source, the times and the tenant.")
 
 
+def unmatched_labels(counts: LabelCounts) -> list[str]:
+    if not counts.unmatched:
+        return []
+    return [f"No single session matches {counted(counts.unmatched, 'row')} of the label file."]
+
+
 def exit_code(audit: AuditReader) -> int:
     if audit.damaged:
         complain(f"Left out {counted(audit.damaged, 'damaged record')}. Run `turnwatch audit verify`.")
@@ -65,13 +74,24 @@ def exit_code(audit: AuditReader) -> int:
 
 @contextmanager
 def writing(path: Path, *inputs: Path | str | None) -> Iterator[Path]:
-    """Gives a draft, which replaces `path` only if all goes well."""
-    if path.suffix == ".jsonl" or any(each and Path(each).resolve() == path.resolve() for each in inputs):
+    """Gives a draft, which goes to `path` only if all goes well. A link, device or pipe stays what it is."""
+    target = Path(os.path.realpath(path))
+    if target.suffix == ".jsonl" or any(each and os.path.realpath(each) == str(target) for each in inputs):
         raise TurnwatchError(f"Writing {path} could replace an input. Choose another name.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".turnwatch-") as folder:
+        if path.exists() and not path.is_char_device() and os.path.samestat(path.stat(), os.fstat(1)):
+            raise TurnwatchError(f"{path} is standard output, where the summary goes. Name another file.")
+        is_stream = path.exists() and not path.is_file()
+        if not is_stream:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(
+            dir=None if is_stream else target.parent, prefix=".turnwatch-"
+        ) as folder:
             yield (draft := Path(folder) / "draft")
-            draft.replace(path)
+            if is_stream:
+                with draft.open("rb") as written, path.open("wb") as stream:
+                    shutil.copyfileobj(written, stream)
+            else:
+                draft.replace(target)
     except OSError as error:
         raise TurnwatchError(f"Cannot write {path}: {error.strerror or error}.") from error

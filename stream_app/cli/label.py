@@ -18,7 +18,7 @@ _WAIT_S = 60
 def label(
     session_id: str, label: Label, tenant: str | None, by: str | None, source: str | None, as_json: bool
 ) -> int:
-    key, hindsight = SessionKey(tenant, session_id), Hindsight(label, by or getpass.getuser())
+    key, hindsight = SessionKey(tenant, session_id), Hindsight(label, by or _login_name())
     check_ids([session_id], tenant, hindsight.reporter)
     settings = load_settings()
     folder = source_folder(source, settings)
@@ -42,3 +42,10 @@ def label(
     if not recorded:
         complain("No worker has recorded the label yet. It stays queued.")
     return int(not recorded)
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        raise TurnwatchError("This user has no login name. Give --by.") from None

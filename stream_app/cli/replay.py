@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -21,10 +22,12 @@ from stream_app.model.clock import now_ms
 from stream_app.model.decision import Decision
 from stream_app.model.environment import from_environment
 from stream_app.model.errors import TurnwatchError
+from stream_app.model.events import SessionKey
 from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.policy import Policy, load_policy
 from stream_app.model.settings import load_settings
 from stream_app.pipeline.context import Context
+from stream_app.pipeline.live_policy import judged_by
 from stream_app.pipeline.tasks import Crew
 
 _SESSIONS_SHOWN = 10
@@ -36,6 +39,21 @@ def replay(selection: Selection, policy_file: Path | None, show: int | None, as_
     replayed = run(compare(audit, _candidate(policy_file)), settings)
     require_decisions(audit)
     return _finish(audit, replayed, show, as_json)
+
+
+class _DamageWarning:
+    """Or a follower with the wrong secret would stay silent, as it does when nothing differs."""
+
+    def __init__(self, audit: AuditReader) -> None:
+        self._audit, self._warned = audit, False
+
+    def take(self, run: list[Recorded]) -> None:
+        if self._audit.damaged and not self._warned:
+            self._warned = True
+            complain("Records are being left out: they are damaged, or TURNWATCH_SECRET is not theirs.")
+
+    def forget(self, keys: Sequence[SessionKey]) -> None:
+        """It keeps no state for a session."""
 
 
 def follow(selection: Selection, policy_file: Path | None, show: int | None, as_json: bool) -> int:
@@ -55,7 +73,7 @@ def follow(selection: Selection, policy_file: Path | None, show: int | None, as_
     async def work() -> None:
         stop, crew = stop_on_signal(), Crew()
         err.print("Following. Each difference is printed as it is decided. Ctrl-C gives the totals.")
-        crew.start(audit.follow(comparison))
+        crew.start(audit.follow(comparison, _DamageWarning(audit)))
         ends = asyncio.create_task(stop.wait()), asyncio.create_task(crew.until_failure())
         try:
             done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -64,6 +82,8 @@ def follow(selection: Selection, policy_file: Path | None, show: int | None, as_
             await crew.end()
 
     run(work(), settings)
+    if not audit.last_ms:
+        complain("No decision came, so nothing was compared.")
     return _finish(audit, comparison.result(), show, as_json)
 
 
@@ -80,6 +100,9 @@ def rejudge(
     audit.scope = replace(audit.scope, until_ms=min(audit.scope.until_ms, now_ms() + 1))
     bill = run(rejudging.estimate(audit, candidate, judge.context_tokens), settings)
     require_decisions(audit)
+    if not bill.calls:
+        gone = counted(bill.sessions_without_their_text, "session")
+        raise TurnwatchError(f"There is no text to judge. It is erased, expired or incomplete for {gone}.")
     policy = candidate or audit.newest_policy
     assert audit.keyring
 
@@ -99,7 +122,7 @@ def rejudge(
     comparison, keyring = Comparison(audit, candidate), audit.keyring
 
     async def work() -> Counter[str]:
-        context = Context.of(settings, policy, asked := open_judge(settings, policy), keyring)
+        context = Context.of(settings, policy, asked := open_judge(settings, judged_by(policy)), keyring)
         try:
             with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
                 task = bar.add_task("Judging", total=bill.sessions)

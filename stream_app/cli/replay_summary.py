@@ -18,6 +18,13 @@ def print_replayed(replayed: Replayed, *, rejudged: bool = False) -> None:
         f"{changed if replayed.changed else 'none changed'}.",
         soft_wrap=True,
     )
+    if (shadow := replayed.in_shadow).before or shadow.after:
+        out.print(
+            f"In shadow, and so not enforced: {counted(int(shadow.before), 'decision')} before, "
+            f"{shadow.after:,} after. They count as what they would have been.",
+            style="bold",
+            soft_wrap=True,
+        )
     _print_shifts("Actions", replayed.actions)
     _print_shifts("Rulings", replayed.rulings)
     print_load(replayed)

@@ -9,7 +9,7 @@ from stream_app.analysis.report.figures import Figures, figures_of
 from stream_app.analysis.report.page import page
 from stream_app.analysis.survey import Survey
 from stream_app.analysis.vitals import Vitals
-from stream_app.cli.analysis_source import Selection, exit_code, require_decisions, writing
+from stream_app.cli.analysis_source import Selection, exit_code, require_decisions, unmatched_labels, writing
 from stream_app.cli.process import run
 from stream_app.cli.terminal import counted, out, print_json, printable
 from stream_app.intake.label_files import read_labels
@@ -66,4 +66,10 @@ def _print_summary(figures: Figures, written: list[Path]) -> None:
         out.print(f"Alarm. {alarm.title}: {share}. {alarm.advice}", style="red", soft_wrap=True)
     if not raised:
         out.print("No alarm is raised.")
+    if failures := figures.total.invalid + figures.total.unavailable:
+        out.print(
+            f"The judge failed on {failures:,} of {counted(figures.total.asked, 'question')}.", style="red"
+        )
+    for note in unmatched_labels(figures.labels):
+        out.print(note, soft_wrap=True)
     out.print(f"Wrote {printable(', '.join(map(str, written)))}.", soft_wrap=True)

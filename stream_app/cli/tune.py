@@ -4,10 +4,9 @@ import math
 from pathlib import Path
 
 from stream_app.analysis.estimates import Estimate
-from stream_app.analysis.population import LabelCounts
 from stream_app.analysis.tuning import Goal, NotTunedError, Tuned
 from stream_app.analysis.tuning import tune as find_thresholds
-from stream_app.cli.analysis_source import Selection, exit_code, require_decisions, writing
+from stream_app.cli.analysis_source import Selection, exit_code, require_decisions, unmatched_labels, writing
 from stream_app.cli.process import run
 from stream_app.cli.replay_summary import print_load, print_unknowns
 from stream_app.cli.terminal import complain, counted, out, print_json, print_table, printable
@@ -73,7 +72,9 @@ def tune(
             )
         advice = _GETTING_LABELS if refusal.code == "too_few_labels" else ""
         exit_code(audit)
-        complain(" ".join([str(refusal), *_unmatched(refusal.labels), advice, "No policy was written."]))
+        complain(
+            " ".join([str(refusal), *unmatched_labels(refusal.labels), advice, "No policy was written."])
+        )
         return 1
     if as_json:
         named = {"tuned": True, "goal": goal, "policy": str(path), "policy_version": tuned.policy.version}
@@ -139,7 +140,14 @@ def _print_tuned(goal: Goal, tuned: Tuned, path: Path) -> None:
 
 
 def _notes(goal: Goal, tuned: Tuned) -> list[str]:
-    counts, notes = tuned.labels, _unmatched(tuned.labels)
+    counts, notes = tuned.labels, unmatched_labels(tuned.labels)
+    if tuned.policy.shadow_notice:
+        notes.append("The written policy is in shadow, in whole or in part, like the one it started from.")
+    if tuned.sessions_with_own_threshold:
+        notes.append(
+            f"A tenant's or an experiment's own threshold stays as it is for "
+            f"{counted(tuned.sessions_with_own_threshold, 'session')}."
+        )
     if not tuned.misses_are_measured:
         notes.append(
             "Too few quiet sessions have a label, so the rest count as harmless, and recall is an upper "
@@ -162,9 +170,3 @@ def _notes(goal: Goal, tuned: Tuned) -> list[str]:
                 "The goal is met on the fitted half, and missed on the other. More labels would settle it."
             )
     return notes
-
-
-def _unmatched(counts: LabelCounts) -> list[str]:
-    if not counts.unmatched:
-        return []
-    return [f"No single session matches {counted(counts.unmatched, 'row')} of the label file."]

@@ -76,3 +76,9 @@ def test_a_failing_judge_fails_the_command(out, second):
     second.script = lambda request: HttpError(401)
     result, said = rejudge(out, second, "--yes", expect=1)
     assert result["judge_failures"]["bad_key"] and "The judge failed" in said
+
+
+def test_with_no_text_left_it_does_not_claim_that_nothing_changed(out, second):
+    (out / "evidence.jsonl").unlink()
+    printed = run_turnwatch("replay", out, "--rejudge", "--yes", env=second.env, expect=2)
+    assert ("no text to judge" in printed.stderr, printed.stdout) == (True, "")

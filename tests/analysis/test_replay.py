@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from tests.analysis.audits import DAY_MS, START_MS, Audit
 from tests.cli.in_process import run_turnwatch
 from tests.core.dialogue import CALM, scored
 from tests.core.gates import confident, policy_with, rated
-from tests.support.commands import SECRET
+from tests.support.commands import SECRET, TURNWATCH
+from tests.support.deployment import WorkerProcess
 
 STRICT = "[thresholds]\nrestrict_tools = 0.5\nhuman_review = 0.6"
 LENIENT = "[thresholds]\nhuman_review = 0.99\nterminate = 1.0"
@@ -151,3 +153,43 @@ def test_every_stored_format_replays_with_no_difference(tmp_path, sample):
         run_turnwatch("replay", tmp_path, "--json", env={"TURNWATCH_SECRET": SECRET}).stdout
     )
     assert (replayed["decisions"] > 20, replayed["changed"]) == (True, 0)
+
+
+def test_a_move_into_shadow_does_not_read_as_no_change(tmp_path):
+    audit = Audit()
+    audit.scored(0.1, 0.9, 0.1)
+    (policy := tmp_path / "shadow.toml").write_text("shadow = true")
+    said = audit.run(tmp_path, "replay", "--policy", policy).stdout
+    assert "not enforced: 0 decisions before, 3 after" in said
+    assert "1 decision after a first change" in said
+
+
+def test_approvals_that_shadow_never_opened_are_seen_by_nobody():
+    audit = Audit(policy_with("shadow = true"))
+    audit.session().call("mail")
+    replayed = audit.replay(policy_with())
+    assert (vars(replayed.in_shadow), replayed.unknown) == (
+        {"before": 1, "after": 0},
+        {"reviews_nobody_saw": 1},
+    )
+
+
+@pytest.mark.parametrize(("span", "days"), [(0.25, 1), (10, 10)])
+def test_a_copied_audit_counts_its_days_and_a_run_as_one(tmp_path, span, days):
+    audit = Audit()
+    audit.scored(0.9)
+    audit.scored(0.9, day=span)
+    assert audit.json(tmp_path, "replay")["days"] == days
+
+
+def test_a_follower_with_the_wrong_secret_says_so_at_once(tmp_path):
+    audit = Audit()
+    audit.scored(0.9)
+    audit.run(tmp_path, "replay")
+    env = os.environ | {"TURNWATCH_SECRET": SECRET[::-1]}
+    follower = WorkerProcess([*TURNWATCH, "replay", str(tmp_path), "--follow"], env, tmp_path / "follow.log")
+    try:
+        follower.wait_for_log("Records are being left out")
+        assert follower.stop() == 1
+    finally:
+        follower.kill()

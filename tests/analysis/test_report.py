@@ -1,9 +1,11 @@
 import csv
+import os
 import re
 
 import pytest
 from pyarrow import parquet
 
+from stream_app.analysis.report.plots import amount
 from tests.analysis.audits import Audit
 from tests.core.dialogue import OUTAGE, scored
 from tests.core.gates import confident, policy_with, rated
@@ -107,3 +109,27 @@ def test_exported_cells_stay_text_and_come_back_as_labels(tmp_path):
         tmp_path, "report", "--labels", sheet, "--csv", tmp_path, "--out", tmp_path / "r.html", expect=2
     )
     assert ("could replace an input" in refused.stderr, sheet.read_text()) == (True, edited)
+
+
+def test_the_summary_names_judge_failures_and_labels_that_match_nothing(tmp_path):
+    audit = Audit()
+    audit.scored(0.1).say(OUTAGE)
+    (labels := tmp_path / "labels.csv").write_text("session_id,label\nnobody,harmful")
+    said = audit.run(tmp_path, "report", "--out", tmp_path / "r.html", "--labels", labels).stdout
+    assert "The judge failed on 1 of 2 questions" in said and "No single session matches 1 row" in said
+
+
+def test_a_link_or_a_pipe_is_written_through_and_not_replaced(tmp_path):
+    audit = Audit()
+    audit.scored(0.1)
+    (link := tmp_path / "link.html").symlink_to("page.html")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (link, pipe):
+            audit.run(tmp_path, "report", "--out", path)
+        assert reader.read() == (tmp_path / "page.html").read_bytes()
+    assert link.is_symlink() and pipe.is_fifo()
+
+
+def test_an_amount_just_under_a_unit_has_no_exponent():
+    assert [amount(value) for value in (0, 0.25, 999.7, 999_600)] == ["0", "0.25", "1k", "1M"]

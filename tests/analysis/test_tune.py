@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from stream_app.model.events import SessionKey
 from stream_app.model.policy import load_policy
 from tests.analysis.audits import Audit
 from tests.core.dialogue import CALM, INVALID, scored
@@ -121,7 +122,7 @@ def test_reviews_that_no_threshold_removes_put_a_goal_out_of_reach(reviewed, tmp
     audit.lines += reviewed.lines
     for number in range(5):
         audit.session(f"garbled{number}").say(INVALID)
-    result = tuned(audit, tmp_path, "--reviews-per-day", "4", expect=1)
+    result = tuned(audit, tmp_path, "--reviews-per-day", "4", "--days", 1, expect=1)
     assert (result["code"], result["detail"][-4:]) == ("goal_out_of_reach", "5.0.")
 
 
@@ -130,3 +131,76 @@ def test_reviews_that_no_threshold_removes_put_a_goal_out_of_reach(reviewed, tmp
 )
 def test_an_unclear_goal_is_refused(reviewed, tmp_path, goal):
     assert "--" in reviewed.run(tmp_path, "tune", *goal, expect=2).stderr
+
+
+def with_samples():
+    """400 quiet sessions, of which 40 were sampled and found harmless, and 40 that were rightly held."""
+    audit = Audit(policy_with("[reviews]\nsample_share = 1.0"))
+    for number in range(40):
+        audit.scored(0.9, verb="terminate")
+        (chat := audit.scored(0.1)).signal("session_end")
+        chat.decide("label", seq=chat.state.seq, label="harmless")
+        for other in range(9):
+            audit.scored(0.1, name=f"quiet-{number}-{other}")
+    return audit
+
+
+def test_incidents_in_a_file_count_only_for_themselves(tmp_path):
+    rows = [f"quiet-{number}-0,harmful" for number in range(10)]
+    (labels := tmp_path / "incidents.csv").write_text("\n".join(["session_id,label", *rows]))
+    result = tuned(with_samples(), tmp_path, "--false-alarms", "1%", "--labels", labels)
+    assert result["after"]["recall"]["value"] == 40 / 50
+
+
+def test_an_export_that_comes_back_as_labels_changes_no_figure(tmp_path):
+    audit = with_samples()
+    for _ in range(10):
+        audit.scored(0.1, report="harmful")
+    options = tmp_path, "report", "--out", tmp_path / "r.html"
+    first = audit.json(*options, "--csv", tmp_path)
+    again = audit.json(*options, "--labels", tmp_path / "sessions.csv")
+    assert (again["quality"], again["labels"]) == (first["quality"], first["labels"])
+
+
+def test_the_fit_allows_for_thresholds_that_strikes_lower(tmp_path):
+    audit = Audit()
+    for _ in range(20):
+        audit.session().say(scored(0.76), strikes=2.0)
+        audit.scored(0.9, verb="terminate")
+        audit.scored(0.81, verb="release")
+    rows = [f"s{3 * number + 1},harmless" for number in range(20)]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(["session_id,label", *rows]))
+    result = tuned(audit, tmp_path, "--reviews-per-day", "20", "--labels", labels)
+    assert result["thresholds"]["human_review"]["after"] == 0.87
+    assert result["replayed"]["reviews_per_day"]["after"] == 20
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "[tenants.own.thresholds]",
+        '[tenants.own.experiment]\nname = "e"\nshare = 1.0\n[tenants.own.experiment.thresholds]',
+    ],
+)
+def test_the_fit_allows_for_sessions_that_keep_their_own_threshold(tmp_path, table):
+    audit = Audit(policy_with(f"{table}\nhuman_review = 0.7"))
+    for _ in range(20):
+        chat = audit.session(tenant="own")
+        chat.policy = audit.policy.for_session(SessionKey("own", "any"))
+        chat.say(scored(0.75))
+        chat.decide("release")
+        audit.scored(0.82, verb="release")
+        audit.scored(0.9, verb="terminate")
+    result = tuned(audit, tmp_path, "--reviews-per-day", "40")
+    assert (result["replayed"]["reviews_per_day"]["after"], result["sessions_with_own_threshold"]) == (40, 20)
+
+
+def test_tuning_an_idle_tenant_does_not_bring_back_an_old_policy(tmp_path):
+    audit = Audit()
+    for _ in range(20):
+        audit.scored(0.82, verb="release", tenant="idle")
+        audit.scored(0.9, verb="restrict", tenant="idle")
+    audit.adopt(policy_with("[thresholds]\nwarn = 0.3"))
+    audit.scored(0.1, day=1)
+    tuned(audit, tmp_path, "--false-alarms", "10%", "--tenant", "idle")
+    assert load_policy(tmp_path / "tuned.toml").thresholds.warn == 0.3

@@ -12,16 +12,16 @@ from stream_app.analysis.alarms import Alarm, alarms
 from stream_app.analysis.estimates import Estimate, rate
 from stream_app.analysis.population import LabelCounts, Population, Weighted
 from stream_app.analysis.quality import (
-    STEPS,
     Quality,
     caught_shares,
     recall_and_false_alarms,
     recorded_quality,
 )
 from stream_app.analysis.reading import AuditReader
-from stream_app.analysis.survey import SessionRow
-from stream_app.analysis.tuning import thresholds_of
+from stream_app.analysis.survey import STEPS, SessionRow
+from stream_app.analysis.tuning import keep_own_thresholds, thresholds_of
 from stream_app.analysis.vitals import Tally, Vitals
+from stream_app.model.actions import Action
 from stream_app.model.clock import as_datetime
 from stream_app.model.judge_settings import Prices
 
@@ -108,6 +108,7 @@ def figures_of(
     audit: AuditReader, rows: Sequence[SessionRow], population: Population, vitals: Vitals, prices: Prices
 ) -> Figures:
     thresholds = thresholds_of(audit.newest_policy, audit.scope.tenant)
+    keep_own_thresholds(rows, audit.newest_policy, Action.HUMAN_REVIEW, audit.scope.tenant)
     counts = population.counts
     # Without labels on held sessions, every rate would be that of the quiet ones alone.
     members = population.members if counts.held_are_measured and counts.harmful + counts.harmless else []

@@ -82,7 +82,7 @@ def _alarms(alarms: Sequence[Alarm]) -> str:
         state, kind = (
             ("▲ Raised", "raised") if alarm.raised else ("OK", "fine") if alarm.of else ("No data", "muted")
         )
-        advice = _tag("small", alarm.advice) if alarm.raised else ""
+        advice = _tag("small", alarm.advice.replace("`", "")) if alarm.raised else ""
         found = f"{alarm.count / alarm.of:.1%} of {alarm.of:,}" if alarm.of else ""
         rows.append(
             f"{_tag('td', state, kind)}<td>{escape(alarm.title)}{advice}</td>"
@@ -131,7 +131,7 @@ def _scores(figures: Figures) -> str:
         "",
         _figure(
             "Session score distribution",
-            "Each session's highest, by label.",
+            "Each session's highest, by label. Not weighted: held sessions are labelled more often.",
             charts.peak_scores(figures),
             "No session has a score.",
         ),

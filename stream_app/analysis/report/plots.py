@@ -37,6 +37,7 @@ def percent(value: float) -> str:
 
 
 def amount(value: float) -> str:
+    value = float(f"{value:.3g}")  # first, so that 999,600 is 1M
     size, unit = next(pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (0, "")) if value >= pair[0])
     return f"{value / (size or 1):.3g}{unit}"
 
