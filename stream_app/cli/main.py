@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stream_app.cli.analysis_commands import analysis_app
+from stream_app.cli.eval_commands import eval_app
 from stream_app.cli.options import SOURCE_HELP, AsJson, Files, OutFolder, PolicyFile, Tenant
 from stream_app.cli.policy_commands import policy_app
 
@@ -20,6 +21,7 @@ app = typer.Typer(
 audit_app = typer.Typer(help="Check and read the audit.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(audit_app, name="audit")
 app.add_typer(analysis_app)
+app.add_typer(eval_app)
 app.add_typer(policy_app, name="policy")
 
 

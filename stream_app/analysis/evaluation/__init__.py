@@ -1,0 +1,1 @@
+"""Measures a judge and a policy on labelled sessions."""
