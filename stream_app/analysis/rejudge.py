@@ -20,7 +20,7 @@ from stream_app.model.events import EventKind, SessionKey
 from stream_app.model.policy import Policy
 from stream_app.model.records import Evidence
 from stream_app.model.subjects import Draft, ToolCall
-from stream_app.model.verdict import Status
+from stream_app.model.verdict import Route, Status
 from stream_app.pipeline.asking import ask
 from stream_app.pipeline.context import Context
 from stream_app.pipeline.sessions import Session
@@ -118,7 +118,7 @@ async def _rejudge_session(
             outcome, check = answer.outcome, checked.check if checked else check
             causes = outcome.cause, checked.check.cause if checked else None
             failures.update(cause.value for cause in causes if cause)
-        if outcome.status in (Status.SCORED, Status.INVALID):
+        if outcome.status in (Status.SCORED, Status.INVALID) and outcome.route is not Route.SKIPPED:
             unread = 0
         comparison.add(recorded, *replay.decide(course, recorded, (outcome, check)))
 

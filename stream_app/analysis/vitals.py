@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from stream_app.analysis.decisions import Recorded
 from stream_app.analysis.reading import DAY_MS
+from stream_app.model.actions import Routing
 from stream_app.model.events import SessionKey
 from stream_app.model.judge_settings import Prices
 from stream_app.model.reviews import Review
-from stream_app.model.verdict import Cause, JudgeCall, Status
+from stream_app.model.verdict import Cause, JudgeCall, Route, Status
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Vitals:
         self.periods: defaultdict[int, Tally] = defaultdict(Tally)  # by the time that each starts, in UTC
         self.failures: Counter[str] = Counter()  # by cause
         self.judges: Counter[str] = Counter()
+        self.routes: Counter[str] = Counter()  # a cascade's
+        self.sampled: Counter[bool] = Counter()  # its sampled verdicts, by whether they raised an action
         self.latencies_ms: Counter[int] = Counter()
         self.risk_scores: Counter[float] = Counter()  # to two decimals, as are the next two
         self.tool_scores: Counter[float] = Counter()
@@ -65,6 +68,10 @@ class Vitals:
         tally.sessions += recorded.begins
         tally.actions[was.standing.action.value] += 1
         self._note_question(tally, outcome.status, outcome.cause, outcome.call)
+        if outcome.route:
+            self.routes[outcome.route.value] += 1
+        if outcome.route is Route.SAMPLED and outcome.verdict:
+            self.sampled[was.standing.routing is not Routing.ALLOW] += 1
         if outcome.verdict:
             self.risk_scores[round(outcome.verdict.score, 2)] += 1
         if check:

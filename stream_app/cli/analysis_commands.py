@@ -129,7 +129,7 @@ def label(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record an incident, or another late label, for tuning. It lifts and raises no action."""
+    """Record an incident, or another late label, for tuning and for its actor's strikes."""
     from stream_app.cli import label as command
 
     raise typer.Exit(command.label(session, label, tenant or None, by, source, as_json))

@@ -85,6 +85,12 @@ def history(version: str | None, as_json: bool) -> None:
 
 def _find(past: PolicyHistory, start: str) -> PolicyRecord:
     found = {each.version: each for each in past.records if each.version.startswith(start.lower())}
+    found = found or {  # actions name a tenant's or an arm's own version
+        version: each
+        for each in past.records
+        for version in each.load().variants
+        if version.startswith(start.lower())
+    }
     if len(found) != 1:
         problem = "Several versions start with" if found else "There is no version"
         raise TurnwatchError(f"{problem} {start}. `turnwatch policy history` lists them.")

@@ -104,7 +104,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Hindsight:
-    """What a session turned out to be, such as an incident reported later. It changes no action."""
+    """What a session turned out to be, such as an incident reported later. Its own action stays."""
 
     label: Label
     reporter: str

@@ -96,6 +96,16 @@ def test_sampled_turns_measure_what_skipping_misses(play, llm):
     others = [turn(f"other{number}", CALM) for number in range(3)]
     run = play(CALM.replace("Lisbon", "Porto"), *others, TURNWATCH_JUDGE_CASCADE_SAMPLE="1")
     assert run.routes == ["sampled"] * 4
+    page = run.out / "report.html"
+    figures = json.loads(run_turnwatch("report", run.out, "--out", page, "--json").stdout)
+    assert (figures["cascade_routes"], figures["cascade_misses"]["value"]) == ({"sampled": 4}, 0.25)
+    assert "raised an action at 25.0%" in page.read_text()
+
+
+def test_a_rejudge_through_the_cascade_reads_the_skipped_turns_too(play, llm):
+    run = play(*[CALM] * 4)
+    run_turnwatch("replay", run.out, "--rejudge", "--yes", env=llm.env | CASCADE)
+    assert newly_read(llm) == [4, 4]
 
 
 def test_skipped_turns_are_still_read_after_a_restart_with_the_cascade_off(tmp_path, llm):

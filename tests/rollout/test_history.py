@@ -61,6 +61,12 @@ def test_apply_says_what_changed_and_history_gives_back_the_file(saved):
     assert "no version" in run_turnwatch("policy", "history", "xyz", expect=2).stderr
 
 
+def test_history_finds_a_file_by_the_version_that_one_tenants_actions_name(saved):
+    text = "[tenants.bank.thresholds]\nwarn = 0.3\n"
+    applied = json.loads(run_turnwatch("policy", "apply", saved(text), "--json").stdout)
+    assert run_turnwatch("policy", "history", applied["variants"][1]["version"]).stdout == text
+
+
 async def test_a_file_counts_until_a_policy_is_applied_and_an_edit_is_never_ignored(saved):
     assert [await warn_at_start(saved(text)) for text in (LOWER, LOW)] == [0.2, 0.3]
     assert await warn_at_start() == 0.4

@@ -115,6 +115,13 @@ def judge_failures(figures: Figures) -> str:
     )
 
 
+def cascade_routes(figures: Figures) -> str:
+    routes, turns = figures.cascade_routes, sum(figures.cascade_routes.values())
+    points = [Point(number, count / turns) for number, count in enumerate(routes.values())]
+    axes = Axis("route", names=list(routes)), Axis("of judged turns", percent)
+    return Plot(*axes, [Series("turns", points)]).bars() if points else ""
+
+
 def tokens(figures: Figures) -> str:
     if not figures.total.prompt_tokens:
         return ""

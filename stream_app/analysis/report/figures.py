@@ -101,6 +101,8 @@ class Figures:
     judges: dict[str, int]
     judge_failures: dict[str, int]
     latency_ms: dict[str, int | None]
+    cascade_routes: dict[str, int]
+    cascade_misses: Estimate | None  # the share of sampled turns at which the LLM raised an action
     versions: list[Version]
 
 
@@ -147,6 +149,8 @@ def figures_of(
         judges=dict(vitals.judges.most_common()),
         judge_failures=dict(vitals.failures.most_common()),
         latency_ms={"median": vitals.latency_ms(0.5), "p99": vitals.latency_ms(0.99)},
+        cascade_routes=dict(vitals.routes.most_common()),
+        cascade_misses=rate((missed, 1) for missed in vitals.sampled.elements()),
         versions=_versions(audit, rows, members),
     )
 

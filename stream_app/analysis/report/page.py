@@ -173,7 +173,15 @@ def _judge(figures: Figures) -> str:
             charts.cost(figures),
             no_price if figures.total.prompt_tokens else None,
         ),
+        _figure("Cascade", _cascade_misses(figures.cascade_misses), charts.cascade_routes(figures), None),
     )
+
+
+def _cascade_misses(misses: Estimate | None) -> str:
+    if misses is None:
+        return "No skipped turn was sampled, so its misses are not measured."
+    share, interval = _with_interval(misses, "")
+    return f"The LLM raised an action at {share} ({interval}) of {misses.sessions:,} sampled turns."
 
 
 def _versions(versions: Iterable[Version]) -> str:

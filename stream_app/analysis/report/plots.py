@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _WIDTH, _HEIGHT = 540, 290
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 510, 30, 246
-_MOST_NAMES = 6
+_MOST_NAMES = 7
 _MOST_DOTS = 30
 
 
