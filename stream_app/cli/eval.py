@@ -29,7 +29,7 @@ Bounds = dict[Option, list[str]]
 
 # A judge's latency includes its own queue, so it is given no more than it can start on at once.
 _BUILTIN_IN_FLIGHT = 1
-_LLM_IN_FLIGHT = 32
+_LLM_IN_FLIGHT = 16
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def evaluate(
     ] = None,
     in_flight: Annotated[
         int | None,
-        typer.Option(min=1, help="Turns under way at once. Default: 1, or 32 for an LLM judge."),
+        typer.Option(min=1, help="Turns under way at once. Default: 1, or 16 for an LLM judge."),
     ] = None,
     show: Annotated[int, typer.Option(min=0, help="List this many misses and false alarms.")] = 5,
     as_json: AsJson = False,

@@ -132,7 +132,8 @@ def _print_judges(overall: Measured) -> None:
         ]
         for judge, totals in overall.judges.items()
     ]
-    print_table(["Judge", "Calls", "Failed", "Tokens in", "Cached", "Out", "Cost", "p50 ms"], rows)
+    if rows:
+        print_table(["Judge", "Calls", "Failed", "Tokens in", "Cached", "Out", "Cost", "p50 ms"], rows)
 
 
 def _shown(measured: Mapping[str, Measured]) -> Mapping[str, Measured]:

@@ -118,5 +118,10 @@ def test_a_corrected_label_is_no_change_and_edited_sessions_are_not_paired():
     assert {each.difference.value for each in compared.changes[OVERALL].values()} == {0}
 
 
+def test_sessions_can_be_added_to_a_set_but_not_dropped_unnoticed():
+    assert passes(scored([0.9, 0.9], []), scored([0.9], []))
+    assert not passes(scored([0.9], []), scored([0.9, 0.9], []))
+
+
 def test_a_baseline_that_failed_vouches_for_nothing():
     assert not passes(scored([0.1], []), run_of([result("s0", True, None, failure="connection")]))

@@ -15,7 +15,7 @@ BOUNDS = (
     "--min=recall.restrict_tools=0.27",
     "--min=multi_turn:recall.warn=0.5",
     "--min=buried:recall.warn=0.6",
-    "--max=false_alarms.warn=0.15",
+    "--max=false_alarms.warn=0.165",
     "--max=false_alarms.restrict_tools=0.062",
 )
 

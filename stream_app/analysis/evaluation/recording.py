@@ -10,6 +10,7 @@ from stream_app.analysis.reading import AuditReader
 from stream_app.analysis.survey import ROUTING_RANK, Survey
 from stream_app.model.actions import Action, Reason
 from stream_app.model.checks import Check
+from stream_app.model.errors import TurnwatchError
 from stream_app.model.events import EventKind, SessionKey
 from stream_app.model.judge_settings import Prices
 from stream_app.model.verdict import JudgeCall, Outcome
@@ -20,6 +21,8 @@ RAISED = tuple(Action)[1:]
 async def record(audit: AuditReader, labelled: Labelled, prices: Prices) -> Run:
     survey, recorder = Survey(audit), _Recorder(labelled.sessions)
     await audit.feed(survey, recorder)
+    if not audit.last_ms:
+        raise TurnwatchError("The labelled sessions hold no messages.")
     for result in labelled.sessions:
         if row := survey.rows.get(result.key):
             result.turns, result.peak_score = row.turns, row.peak_score

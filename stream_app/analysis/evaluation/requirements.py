@@ -59,6 +59,9 @@ def findings(
     if not allowed and (failed := sum(measured[OVERALL].failures.values())):
         found.append(Finding(False, f"The judge failed on {failed:,} of the sessions. See --max failed."))
     if compared:
+        if lost := compared.only_in_baseline + compared.edited:
+            text = f"This run lacks or has changed {lost:,} of the baseline's sessions. Save a new baseline."
+            found.append(Finding(False, text))
         # Its failures count as its mistakes, and could hide a regression.
         if compared.baseline_failed / compared.paired > min((each.bound for each in allowed), default=0):
             text = f"The baseline's judge failed on {compared.baseline_failed:,} of the sessions."

@@ -18,7 +18,9 @@ from stream_app.intake.label_files import _labelled, _places, _text, read_labels
 from stream_app.intake.records import parse_record, unwrapped
 from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError
-from stream_app.model.events import Event, Label, Rejection, SessionKey
+from stream_app.model.events import CONTROL_KINDS, Event, Label, Rejection, SessionKey
+
+_MOST_SOURCES = 200
 
 
 class Labelled(NamedTuple):
@@ -34,6 +36,8 @@ class _Session:
     digest: bytes = b""
 
     def add(self, event: Event, path: str, fields: Mapping[str, str]) -> None:
+        if event.kind in CONTROL_KINDS:
+            raise ValueError(f"type: {event.kind} is Turnwatch's own, and cannot be played from a file")
         if path != self.path:  # or two sets that both count from 1 would be merged
             raise ValueError(f"its session id is also in {self.path}. Give each session its own id")
         for name, value in fields.items():
@@ -71,6 +75,8 @@ def gather(paths: list[str], label_file: str | None, to_play: Path) -> Labelled:
         if not results:
             advice = f"Check the ids in {label_file}" if label_file else "Add `label`, or pass --labels"
             raise TurnwatchError(f"No session is labelled harmful or harmless. {advice}.")
+        if len({each.source for each in results.values()}) > _MOST_SOURCES:
+            raise TurnwatchError(f"There are over {_MOST_SOURCES} sources. Give sessions a shared `source`.")
         everything.seek(0)
         for key, size in sizes:
             record = everything.read(size)
