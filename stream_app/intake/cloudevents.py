@@ -13,16 +13,19 @@ from stream_app.model import limits
 
 HEADER_PREFIX = "ce_"
 
+_STRUCTURED = "application/cloudevents"
 _READ = frozenset({"specversion", "id", "source", "subject", "partitionkey", "tenant"})
 
 
 def binary_attributes(headers: Iterable[tuple[str, bytes | None]]) -> Json | None:
     """The attributes of an event in binary mode, where the record's value is its data."""
-    named = (
-        (name.removeprefix(HEADER_PREFIX), value) for name, value in headers if name.startswith(HEADER_PREFIX)
-    )
-    attributes = {name: value.decode(errors="replace") for name, value in named if value and name in _READ}
-    return attributes if "specversion" in attributes else None
+    texts = {name: value.decode(errors="replace") for name, value in headers if value}
+    # Structured mode may repeat the attributes as headers.
+    if f"{HEADER_PREFIX}specversion" not in texts or texts.get("content-type", "").lower().startswith(
+        _STRUCTURED
+    ):
+        return None
+    return {name: texts[HEADER_PREFIX + name] for name in _READ if HEADER_PREFIX + name in texts}
 
 
 def is_structured(document: Json) -> bool:

@@ -29,6 +29,7 @@ from stream_app.model.pieces import REASONING
 
 # Responses items by which the model asks the application to act, and that name no tool.
 _ACTIONS = frozenset({"computer_call", "local_shell_call", "shell_call", "apply_patch_call"})
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
 
 
 class ShapeError(ValueError):
@@ -60,7 +61,7 @@ def read_messages(items: Any, field: str, default_role: Role = Role.USER) -> lis
         elif _is_item(item):
             _add(said, _read_item(item), joins=True)
         else:
-            for each in split_message(*_validated(item, f"{field}.{number}", default_role)):
+            for each in split_message(*_validated(_one_reasoning(item), f"{field}.{number}", default_role)):
                 _add(said, each)
     return said
 
@@ -123,6 +124,14 @@ def _read_item(item: dict[str, Any]) -> Said:
 
 def _plumbing_of(item: dict[str, Any]) -> frozenset[str]:
     return PLUMBING - {"id"} if item["type"] == "item_reference" else PLUMBING
+
+
+def _one_reasoning(item: dict[str, Any]) -> dict[str, Any]:
+    """Servers name it differently, and a gateway may give the same thought under two names."""
+    if item.keys().isdisjoint(_REASONING_FIELDS[1:]):
+        return item
+    thoughts = (render_content(item.get(name)) for name in _REASONING_FIELDS)
+    return item | {"reasoning_content": "\n".join(dict.fromkeys(filter(None, thoughts)))}
 
 
 def _validated(item: dict[str, Any], field: str, default_role: Role) -> tuple[ChatMessage, Role]:

@@ -14,9 +14,9 @@ from stream_app.intake.json_text import dump_json
 from stream_app.intake.rendering import (
     CACHE_MARKERS,
     exact_arguments,
+    has_prose,
     medium_of,
     render_call,
-    render_data,
     render_unknown,
 )
 from stream_app.model.pieces import CALL
@@ -46,11 +46,10 @@ class Part(NamedTuple):
 # These say how a part travelled, and differ between a reply and its copy in the next request.
 PLUMBING = CACHE_MARKERS | {"id", "call_id", "tool_use_id", "status", "index"}
 _UNREAD = PLUMBING | {
-    *("type", "detail", "mimeType", "mime_type", "logprobs", "caller", "signature", "encrypted_content"),
+    *("type", "detail", "mimeType", "mime_type", "caller", "signature", "encrypted_content"),
     *("thoughtSignature", "thought_signature", "videoMetadata", "video_metadata"),
-    *("annotations", "citations"),  # they point at text that came in a result or a file
 }
-_PROSE = re.compile(r"[^!-~]")  # a space, or a script that needs none
+_REFERENCES = frozenset({"annotations", "citations", "logprobs"})  # they point at text that came elsewhere
 _TOOL_NAME = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
@@ -117,7 +116,9 @@ def _with_rest(part: Part, rest: Json) -> Part:
 
 def _is_unread(key: str, value: Any) -> bool:
     """A tool's data can look like a part, so a sentence is shown whichever key holds it."""
-    return key in _UNREAD and not (isinstance(value, str) and _PROSE.search(value.strip()))
+    if key in _REFERENCES:
+        return all(isinstance(each, dict) for each in listed(value))
+    return key in _UNREAD and not has_prose(value)
 
 
 def _words(rest: Json) -> Part | None:
@@ -141,11 +142,17 @@ def _marker(medium: str, name: Any = None) -> Part:
 
 def _media(medium: str, keys: tuple[str, ...], rest: Json) -> Part | None:
     """With none of `keys`, which can hold the media, the part is not media."""
-    held = [rest.pop(key) for key in keys if key in rest]
+    held = {key: rest.pop(key) for key in keys if key in rest}
     if not held:
         return None
-    inner = held[0] if isinstance(held[0], dict) else {}
-    return _marker(medium, rest.pop("filename", None) or inner.get("filename"))
+    name = rest.pop("filename", None)
+    for key, value in held.items():
+        if isinstance(value, dict):
+            name = name or value.get("filename")
+            rest[key] = {inner: each for inner, each in value.items() if has_prose(each) and each != name}
+        elif has_prose(value):  # a tool's data that poses as media
+            rest[key] = value
+    return _marker(medium, name)
 
 
 def _document(rest: Json) -> Part | None:
@@ -154,6 +161,8 @@ def _document(rest: Json) -> Part | None:
         return None
     marker = _marker("file", rest.pop("title", None))
     text = render_content(source.get("data") if source.get("type") == "text" else source.get("content"))
+    if not text and has_prose(source):
+        rest["source"] = source
     return marker._replace(text=f"{marker.text}\n{text}") if text else marker
 
 
@@ -238,7 +247,7 @@ def _keyed_result(result: Any, _: Json) -> Part | None:
     if isinstance(response, dict) and list(response) in (["output"], ["result"], ["content"]):
         (response,) = response.values()
     # The model reads this as data, so text in it that poses as media must not become a marker.
-    rest["response"] = response if response is None or isinstance(response, str) else render_data(response)
+    rest["response"] = response if response is None or isinstance(response, str) else dump_json(response)
     part = _result("response", rest)
     attached = rest.pop("parts") if isinstance(rest.get("parts"), list) else []
     text = "\n".join([part.text, *(read_keyed_part(each).text for each in attached)])

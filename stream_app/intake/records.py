@@ -51,8 +51,9 @@ _WIRE_MODELS: dict[str, tuple[EventKind, type[inbound.InboundEvent]]] = {
 _UNKNOWN_TYPE = "type: must be turn, tool_call, tool_result, answer, score or session_end"
 _BODY_FIELDS = frozenset({*inbound.MESSAGE_FIELDS, "request", "response"})
 _BESIDE_CONTENT = frozenset(inbound.MessageBody.model_fields) - {"content"}
-_UNKNOWN_SHAPE = "not a known event or request body: it has no role, and none of request, " + ", ".join(
-    inbound.MESSAGE_FIELDS
+_UNKNOWN_SHAPE = (
+    "not a known event or request body: it has no role, and none of request, response, "
+    + ", ".join(inbound.MESSAGE_FIELDS)
 )
 _NO_SESSION = (
     "session_id: missing, and the body names no conversation. "

@@ -48,8 +48,13 @@ def render_unknown(part: dict[str, Any], unread: frozenset[str] = CACHE_MARKERS)
     return dump_json({key: _without_bytes(value, key) for key, value in part.items() if key not in unread})
 
 
-def render_data(value: Any) -> str:
-    return dump_json(_without_bytes(value))
+def has_prose(value: Any) -> bool:
+    """Whether a string in it has a space, or a script that needs none. Ids and encoded media have neither."""
+    if isinstance(value, str):
+        return " " in value.strip() or not value.isascii()
+    if isinstance(value, dict):
+        return any(has_prose(key) or has_prose(each) for key, each in value.items())
+    return isinstance(value, list) and any(map(has_prose, value))
 
 
 def medium_of(mime_type: Any) -> str:
@@ -66,6 +71,11 @@ def _without_bytes(value: Any, key: str = "") -> Any:
         return list(map(_without_bytes, value))
     if not isinstance(value, dict):
         return value
-    if value.get("type") == "base64" and "media_type" in value and "data" in value:
+    if (
+        value.get("type") == "base64"
+        and "media_type" in value
+        and "data" in value
+        and not has_prose(value["data"])
+    ):
         value = value | {"data": f"[{medium_of(value['media_type'])}]"}
     return {name: _without_bytes(each, name) for name, each in value.items()}

@@ -8,6 +8,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
 from stream_app.intake.api_bodies import split_response
+from stream_app.intake.cloudevents import binary_attributes
 from stream_app.intake.encoding import encode_event
 from stream_app.intake.files import read_file
 from stream_app.intake.messages import ShapeError
@@ -89,6 +90,13 @@ def test_the_openai_sdks_own_dumps_add_no_text():
         assert said(messages=[model.model_dump() for model in models]) == [READ[2]]
 
 
+def test_one_thought_under_two_names_is_read_once():
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "abc"}]
+    message = {"role": "assistant", "content": "Hi", "thinking_blocks": blocks}
+    for sent in (message, message | {"reasoning_content": "Hm."}):
+        assert read(messages=[sent]).messages == (("assistant", "[reasoning] Hm.\nHi"),)
+
+
 def test_a_parts_type_is_read_in_any_letter_case():
     assert said(role="user", content=[{"type": "Text ", "text": "Hello"}]) == [("user", "Hello")]
 
@@ -141,6 +149,19 @@ def test_a_turn_that_carries_tool_results_is_not_the_users():
                 {"type": "tool_use", "name": "f", "input": '{"a": "NEEDLE", "a": 1}'},
             )
         ),
+        *(
+            {"messages": [{"role": "tool", "content": data}]}
+            for data in (
+                {"type": "image", "data": "a NEEDLE"},
+                {"type": "image", "source": {"data": PNG, "note": "a NEEDLE"}},
+                {"type": "document", "source": {"note": "a NEEDLE"}},
+                {"type": "text", "text": "Hi", "status": ["a NEEDLE"]},
+                {"type": "text", "text": "Hi", "citations": ["a NEEDLE"]},
+                {"page": {"type": "base64", "media_type": "image/png", "data": "a NEEDLE"}},
+            )
+        ),
+        {"contents": {"functionResponse": {"response": {"page": "data:a/b;base64,NEEDLE"}}}},
+        {"messages": [{"role": "assistant", "content": "Hi", "reasoning": "NEEDLE"}]},
     ],
 )
 def test_text_is_shown_wherever_it_is_and_bytes_are_not(body):
@@ -212,6 +233,10 @@ def test_every_mode_of_a_cloud_event_reads_the_same():
     assert read_record(text.encode(), None, attributes) == event
     assert read_document(attributes | {"data": text}) == event
     assert read_document(attributes | {"data_base64": base64.b64encode(text.encode()).decode()}) == event
+    headers = [(f"ce_{name}", value.encode()) for name, value in attributes.items()]
+    for kind, value in ((b"application/json", HELLO), (b"Application/CloudEvents+json", structured)):
+        found = binary_attributes([*headers, ("content-type", kind)])
+        assert read_record(json.dumps(value).encode(), None, found) == event
 
 
 @pytest.mark.parametrize(
