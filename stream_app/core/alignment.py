@@ -29,6 +29,7 @@ class Walk:
     reply_index: int = -1  # of the last one that is no tool result: results can come in any order after it
     top: int = -1
     found: list[int] = field(default_factory=list)  # an index for each message
+    _is_after_reply: bool = False
     _used: set[tuple[str, int]] = field(default_factory=set)
 
     def follow(self, messages: Sequence[Message], start: int) -> "Walk":
@@ -74,13 +75,17 @@ class Walk:
         self.top = max(self.top, max(near.values()).turn_index)
         if message.role is not Role.TOOL:
             self.reply_index = self.index
+        self._is_after_reply = message.role is Role.ASSISTANT
         self.found.append(self.index)
         return True
 
     def _near(self, role: Role, piece: str) -> Place | None:
         """Its next place, if no turn of the user's lies before that."""
         places = self.transcript.places(role, piece)
-        first = bisect_left(places, (self.reply_index if role is Role.TOOL else self.index,))
+        start = self.reply_index if role is Role.TOOL else self.index
+        if role is Role.USER and self._is_after_reply:
+            start += 1  # a turn whose place the reply took cannot be the answer to it
+        first = bisect_left(places, (start,))
         for place in places[first : first + _REACH]:
             if (piece, place.turn_index) not in self._used and self._can_follow(place):
                 return place if self._is_near(self.index, place.turn_index) else None

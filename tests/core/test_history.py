@@ -39,6 +39,12 @@ STORIES = {
     "yes again in a window": [("s u1 a2 uy", "u1 a2 uy"), ("s uy a4 uy", "a4 uy"), ("s uy a6 uy", "a6 uy")],
     "yes to a regenerated answer": [("u0 a1 uy", "u0 a1 uy"), ("u0 a9", "a9"), ("u0 a9 uy", "uy")],
     "yes to a rewritten answer": [("u0 a1 uy", "u0 a1 uy"), ("u0 a9 uy", "a9 uy"), ("u0 a9 uy", "")],
+    "yes to the answer that took its place": [
+        ("s u1 a2 uy", "u1 a2 uy"),
+        ("s u9 a8 a7", "u9 a8 a7"),
+        ("s u9 a7 uy", "uy"),
+        ("s u9 a7 uy", ""),
+    ],
     "edit to words that came later": [("u0 a1 u2 a3 uy a5", "u0 a1 u2 a3 uy a5"), ("u0 a1 uy", "uy")],
     "the same exchange after an edit": [("u0 ak uy", "u0 ak uy"), ("u9", "u9"), ("u9 ak uy", "ak uy")],
     "regenerated in a window": [("s u1 a2 u3 a4 u5 a6", "u1 a2 u3 a4 u5 a6"), ("s u3 a4 u5 a9", "a9")],
