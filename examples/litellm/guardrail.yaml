@@ -13,8 +13,8 @@ guardrails:
     litellm_params:
       guardrail: generic_guardrail_api
       api_base: os.environ/GATE_URL
+      api_key: os.environ/GATE_TOKEN
       headers:
-        Authorization: os.environ/GATE_AUTHORIZATION
         Turnwatch-Role: agent
         Turnwatch-Approval-Wait: "60"
       mode: [pre_call, post_call]

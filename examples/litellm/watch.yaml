@@ -16,7 +16,7 @@ callback_settings:
     callback_type: generic_api
     endpoint: os.environ/GATE_LOGS_URL
     headers:
-      Authorization: os.environ/GATE_AUTHORIZATION
+      x-api-key: os.environ/GATE_TOKEN
     # By default LiteLLM drops a batch at its first failure.
     max_retries: 6
     retry_delay: 1

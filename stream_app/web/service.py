@@ -53,13 +53,14 @@ def service_of(request: Request) -> Service:
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _with_role(*roles: Role) -> Callable[..., Awaitable[Caller]]:
+def _with_role(*roles: Role, or_header: str | None = None) -> Callable[..., Awaitable[Caller]]:
     allowed = {*roles, Role.ADMIN}
 
     async def caller(request: Request, bearer: _Bearer) -> Caller:
-        if bearer is None:
+        token = bearer.credentials if bearer else or_header and request.headers.get(or_header)
+        if not token:
             raise AuthError("Send `Authorization: Bearer TOKEN`. `turnwatch token` makes one.")
-        found = await service_of(request).authenticator.authenticate(bearer.credentials)
+        found = await service_of(request).authenticator.authenticate(token)
         if allowed.isdisjoint(found.roles):
             raise RequestError(403, "forbidden", f"This needs the role {' or '.join(sorted(allowed))}.")
         return found
@@ -68,6 +69,8 @@ def _with_role(*roles: Role) -> Callable[..., Awaitable[Caller]]:
 
 
 Gateway = Annotated[Caller, Depends(_with_role(Role.GATEWAY))]
+# LiteLLM sends its guardrail's `api_key` in this header.
+KeyedGateway = Annotated[Caller, Depends(_with_role(Role.GATEWAY, or_header="x-api-key"))]
 Reviewer = Annotated[Caller, Depends(_with_role(Role.REVIEWER))]
 Reader = Annotated[Caller, Depends(_with_role(*READERS))]
 Admin = Annotated[Caller, Depends(_with_role())]

@@ -1,6 +1,7 @@
 """The real LiteLLM proxy with the example configurations. `make test-litellm` runs this file."""
 
 import os
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -176,11 +177,17 @@ def test_a_tool_loop_is_read_once(proxy, server, upstream, session):
 
 
 def test_a_request_needs_a_session_header(proxy, upstream, session):
-    for options in ({}, {"metadata": {"session_id": session}}):
+    in_body = {"litellm_session_id": "chat-1", "metadata": {"session_id": "chat-1"}}
+    for options in ({}, {"extra_body": in_body}):
         with pytest.raises(openai.BadRequestError, match="x-litellm-session-id"):
             chat(proxy, None, [user("Hello")], **options)
     assert not upstream.requests
     assert chat(proxy.with_options(default_headers={"x-session-id": "7"}), None, [user("Hello")]).choices
+    for options in (
+        {"extra_headers": {"x-litellm-trace-id": session}},
+        {"extra_body": {"litellm_trace_id": "7"}},
+    ):
+        assert proxy.chat.completions.create(model="chat", messages=[user("Hello")], **options).choices
 
 
 def test_the_role_and_the_tenant_come_from_the_key_alone(server, upstream, session, tmp_path):
@@ -214,9 +221,14 @@ def test_the_logging_callback_watches_and_blocks_nothing(server, upstream, sessi
             max_tokens=9,
         )
         post(client, "responses", f"r{session}", input=f"r{session}", use_chat_completions_api=True)
+        chat(client, None, [user(f"m{session}")], metadata={"session_id": str(uuid.uuid4())})
+        chat(client, None, [user(f"b{session}")], extra_body={"litellm_session_id": "chat-1"})
+        chat(client, None, [user(f"n{session}")])
+        chat(client, f"z{session}", [user(f"z{session}")])
         assert open_reviews(server, session)[0]["kind"] == "session"
-        for text in (f"a{session}", f"r{session}"):
+        for text in (letter + session for letter in "armbz"):
             assert wait_until(lambda text=text: read_by_judge(server, text))[-2:] == [text, "Noted."]
+        assert read_by_judge(server, f"n{session}") is None
 
 
 def test_nothing_passes_while_turnwatch_is_down(proxy, server, upstream, session):

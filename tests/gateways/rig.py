@@ -14,6 +14,7 @@ from tests.support.server import EXAMPLE_POLICY, Server
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MESSAGES = load_policy().messages
+MADE_UP = "3f0c1b9e-7a52-4d6b-9c1e-5b8a2d4f6e70"  # as LiteLLM makes one for each request
 MORE_POLICY = """
 [tools.close_books]
 tier = "low"
@@ -53,6 +54,7 @@ def settings(server, upstream):
         "PROVIDER_KEY": "scripted-key",
         "GATE_URL": url,
         "GATE_LOGS_URL": f"{url}/v1/litellm/logs",
+        "GATE_TOKEN": gateway.headers["Authorization"].removeprefix("Bearer "),
         "GATE_AUTHORIZATION": gateway.headers["Authorization"],
     }
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.gateways.rig import MESSAGES, open_reviews, read_by_judge, serving
+from tests.gateways.rig import MADE_UP, MESSAGES, open_reviews, read_by_judge, serving
 from tests.gateways.upstream import call, says, tool, user
 from tests.support.deployment import Deployment
 from tests.support.scripted_judge import HttpError, score_by_marker
@@ -22,7 +22,7 @@ class Proxy:
         self.client = server.client("gateway", tenant=tenant)
         self.envelope = {
             "litellm_call_id": "the-same-every-time",
-            "litellm_trace_id": "made-up",
+            "litellm_trace_id": MADE_UP,
             "request_headers": {"X-LiteLLM-Session-Id": session},
             "request_data": {f"user_api_key_{name}": value for name, value in key_facts.items()},
         }
@@ -71,6 +71,8 @@ def test_a_prompt_that_is_no_chat_is_judged(proxy):
 def test_a_restricted_session_keeps_only_low_tier_tools(proxy):
     low = [tool("get_order"), {"type": "custom", "custom": {"name": "search_faq"}}]
     risky = [tool("update_ticket"), tool("unlisted"), {"type": "code_interpreter"}, {"googleSearch": {}}, 7]
+    risky += [tool("get_order") | {"type": "custom", "custom": {"name": "send_email"}}]
+    risky += [tool("get_order") | {"type": "web_search"}]
     assert proxy.request(user("risk=0.75"), tools=risky + low) == {
         "action": "GUARDRAIL_INTERVENED",
         "tools": low,
@@ -153,6 +155,24 @@ def test_two_users_with_one_session_id_stay_apart(server, session, fact):
     assert read_by_judge(server, session) == [session]
 
 
+def test_a_trace_id_that_the_client_chose_names_the_session(proxy, session):
+    assert proxy.request(user("risk=0.85")) == blocked(MESSAGES.human_review)
+    in_header = {"request_headers": {"x-litellm-trace-id": session}}
+    assert proxy.request(user("Hi"), **in_header) == blocked(MESSAGES.human_review)
+    for text in ("risk=0.85", "Hi"):
+        answer = proxy.request(user(text), request_headers={}, litellm_trace_id=f"chat-{session}")
+        assert answer == blocked(MESSAGES.human_review)
+
+
+def test_trusted_session_ids_are_used_as_they_are(server, session):
+    proxy, trusted = Proxy(server, session, hash="a"), {"Turnwatch-Session-Ids": "trusted"}
+    proxy.request(user("risk=0.85"), request_headers={"x-litellm-session-id": session} | trusted)
+    proxy.client.ask("GET", f"/v1/sessions/{session}", 404)
+    proxy.request(user("risk=0.75"), headers=trusted)
+    assert proxy.client.ask("GET", f"/v1/sessions/{session}")["action"] == "restrict_tools"
+    proxy.client.ask("POST", PATH, 422, json={}, headers={"Turnwatch-Session-Ids": "yes"})
+
+
 def test_the_tokens_tenant_wins_over_the_team(server, session):
     Proxy(server, session, tenant="acme", team_id="watched").request(user("risk=0.85"))
     assert open_reviews(server, session)[0]["tenant"] == "acme"
@@ -162,7 +182,8 @@ def test_the_tokens_tenant_wins_over_the_team(server, session):
     ("fields", "cause"),
     [
         ({"request_headers": None}, "no session id"),
-        ({"request_headers": {"x-session-id": "[present]", "x-litellm-trace-id": "t"}}, "no session id"),
+        ({"request_headers": {"x-session-id": "[present]"}}, "no session id"),
+        ({"request_headers": {}, "litellm_trace_id": MADE_UP.replace("-", "")}, "no session id"),
         ({"request_headers": {"x-litellm-session-id": "s" * 240}}, "longer than 239"),
         ({"input_type": "later"}, "input_type"),
         ({"structured_messages": []}, "no messages"),
@@ -195,6 +216,10 @@ def test_in_shadow_nothing_is_blocked_or_stripped(server, session):
 def test_only_a_gateway_may_call(server, path):
     server.client().ask("POST", path, 401, json={})
     server.client("analyst").ask("POST", path, 403, json={})
+    for role, status in (("gateway", 200), ("analyst", 403)):
+        token = server.client(role).headers["Authorization"].removeprefix("Bearer ")
+        server.client().ask("POST", path, status, json={}, headers={"x-api-key": token})
+    server.client().ask("POST", path, 401, json={}, headers={"x-api-key": "wrong"})
 
 
 def test_on_kafka_a_store_that_is_down_blocks(kafka, own_redis, prefix, session, tmp_path):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateways.rig import read_by_judge
+from tests.gateways.rig import MADE_UP, read_by_judge
 from tests.gateways.upstream import completion, says, user
 from tests.support.deployment import wait_until
 
@@ -20,7 +20,7 @@ def logged(session, *messages, at=1.5, **fields):
     item = {
         "id": "chatcmpl-1",
         "litellm_call_id": "call-1",
-        "trace_id": "made-up",
+        "trace_id": MADE_UP,
         "startTime": at,
         "call_type": "acompletion",
         "metadata": {"requester_custom_headers": {"x-litellm-session-id": session}},
@@ -58,6 +58,7 @@ def test_a_bad_item_does_not_lose_the_rest(server, send, session, form):
         ("malformed", '{"id": oops}'),
         ("too_large", logged(session, *exchange, extra=json.loads("[" * 70 + "]" * 70))),
         ("no_session", logged(session, *exchange, metadata={})),
+        ("no_session", logged(session, *exchange, metadata={}, session_id=MADE_UP)),
         ("invalid", logged(session, {"role": "wizard", "content": "Hi"}, says("Hello"))),
         ("redacted", logged(session, user("redacted-by-litellm"), says("redacted-by-litellm"))),
     ]
@@ -68,6 +69,23 @@ def test_a_bad_item_does_not_lose_the_rest(server, send, session, form):
     receipt = send(body)
     assert [(each["item"], each["code"]) for each in receipt["refused"]] == list(enumerate(c for c, _ in bad))
     assert (receipt["accepted"], receipt["skipped"]) == (1, 1)
+    assert judged(server, session) == ["Hi", session]
+
+
+@pytest.mark.parametrize("place", ["trace_id", "session_id", "metadata"])
+def test_a_session_that_the_client_named_in_its_body_is_used(server, session, place):
+    name = f"chat-{session}" if place == "trace_id" else session
+    named = {"requester_metadata": {"session_id": name}} if place == "metadata" else name
+    item = logged(None, user("Hi"), says(session), **{"metadata": {}} | {place: named})
+    server.client("gateway").post(
+        "/v1/litellm/logs", content=item, headers={"Turnwatch-Session-Ids": "trusted"}
+    )
+    judged(server, session)
+    wait_until(lambda: server.client("analyst").get(f"/v1/sessions/{name}").status_code == 200)
+
+
+def test_a_prompt_and_a_reply_may_be_plain_text(server, send, session):
+    send(json.dumps(json.loads(logged(session, says(""))) | {"messages": "Hi", "response": session}))
     assert judged(server, session) == ["Hi", session]
 
 

@@ -60,6 +60,7 @@ def test_a_restricted_request_loses_risky_tools_and_what_refers_to_them(portkey)
     assert sent(portkey.before(question, tools=[low, risky], tool_choice="none"))["tool_choice"] == "none"
     assert sent(portkey.before(question, tools=[risky], tool_choice="auto", parallel_tool_calls=True)) == bare
     assert sent(portkey.before(question, functions=[risky["function"]], function_call="auto")) == bare
+    assert sent(portkey.before(question, web_search_options={}, mcp_servers=[{"name": "mail"}])) == bare
     anthropic = [{"name": "get_order", "input_schema": {}}, {"type": "bash_20250124", "name": "bash"}]
     assert sent(portkey.before(question, tools=anthropic))["tools"] == anthropic[:1]
 

@@ -23,9 +23,9 @@ from stream_app.model.reviews import ReviewStatus
 from stream_app.model.rulings import Ruled
 from stream_app.web.errors import RequestError
 from stream_app.web.events import decide_event
-from stream_app.web.gateways.speaker import Speaker
+from stream_app.web.gateways.speaker import CallingRelay, Speaker
 from stream_app.web.reviews import get_review
-from stream_app.web.service import DEFAULT_WAIT_S, Gateway, service_of
+from stream_app.web.service import DEFAULT_WAIT_S, service_of
 
 logger = structlog.get_logger()
 
@@ -52,17 +52,17 @@ class _Checkpoint:
     def __init__(
         self,
         request: Request,
-        caller: Gateway,
+        relay: CallingRelay,
         turnwatch_role: Annotated[str, Header(description="Roles for the tool gate, with commas.")] = "",
         turnwatch_approval_wait: Annotated[
             float,
             Header(ge=0, le=900, allow_inf_nan=False, description="Seconds that a reply waits for approval."),
         ] = 0,
     ) -> None:
-        self.request, self.caller, self._service = request, caller, service_of(request)
+        self.request, self.relay, self._service = request, relay, service_of(request)
         self._roles = [role.strip() for role in turnwatch_role.split(",") if role.strip()]
         self._approval_wait_s = turnwatch_approval_wait
-        self.key = SessionKey(caller.tenant, "")  # narrowed as the request is read
+        self.key = SessionKey(relay.caller.tenant, "")  # narrowed as the request is read
 
     @property
     def _policy(self) -> Policy:
@@ -149,7 +149,7 @@ class _Checkpoint:
         clock = asyncio.get_running_loop().time
         until_s, still_open = clock() + self._approval_wait_s, []
         for review_id in dict.fromkeys(review_ids):
-            review = await get_review(self.request, self.caller, review_id, max(0, until_s - clock()))
+            review = await get_review(self.request, self.relay.caller, review_id, max(0, until_s - clock()))
             if review.status is ReviewStatus.OPEN:
                 still_open.append(review_id)
             elif review.status is not ReviewStatus.APPROVED or review.modified:
@@ -159,7 +159,7 @@ class _Checkpoint:
 
     async def _decide(self, event: Event) -> dict[str, Any]:
         # No event id: a client can set the gateway's call id, and a repeated id is not judged.
-        _, heard = await decide_event(self._service, self.caller, event, DEFAULT_WAIT_S)
+        _, heard = await decide_event(self._service, self.relay.caller, event, DEFAULT_WAIT_S)
         if heard is None:
             raise OutageError("The event was not decided in time.")
         action, ruling = heard.action["action"], heard.action["ruling"]
@@ -176,6 +176,8 @@ def _name_of(tool: Any) -> str | None:
     """A provider's own tool, such as a web search, may have only a type."""
     if not isinstance(tool, dict):
         return None
-    described = tool.get("function") or tool.get("custom") or tool
+    # The type says where the provider looks, so a harmless name in another place is a decoy.
+    form = tool.get("type") or "function"
+    described = (tool.get(form) or tool) if form in ("function", "custom") else tool
     name = described.get("name") or described.get("type") if isinstance(described, dict) else None
     return name if isinstance(name, str) else None

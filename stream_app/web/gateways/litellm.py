@@ -9,11 +9,10 @@ from pydantic import BaseModel, Field
 
 from stream_app.model import limits
 from stream_app.model.events import SessionKey
-from stream_app.web.auth import Caller
 from stream_app.web.bodies import read_json
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.gateways.checkpoint import Checkpoint, StoppedError
-from stream_app.web.gateways.speaker import Speaker, no_session
+from stream_app.web.gateways.speaker import Relay, Speaker, no_session
 from stream_app.web.gateways.wire import JSON_BODY, validated
 
 router = APIRouter()
@@ -21,6 +20,9 @@ logger = structlog.get_logger()
 
 _OWN_SESSION_HEADER = "x-litellm-session-id"
 _SESSION_HEADER = re.compile(r"x-(.+-)?session-id")
+_TRACE_HEADER = "x-litellm-trace-id"
+# LiteLLM's own UUID, or the id of an OpenTelemetry trace. Either is new on each request.
+_MADE_UP = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _HIDDEN = ("", "[present]")  # LiteLLM passes on a value only for the headers that it is told to
 
 # LiteLLM reads an empty list as "no change", so this takes the place of the last tool.
@@ -41,22 +43,25 @@ class KeyFacts(BaseModel):
     user_api_key_team_id: str | None = None
     user_api_key_end_user_id: str | None = None
 
-    def speaker(self, caller: Caller, session: str | None) -> Speaker:
+    def speaker(self, relay: Relay, session: str | None) -> Speaker:
         if not session:
             raise no_session(f"the header {_OWN_SESSION_HEADER}")
         team = self.user_api_key_team_id or None
-        return Speaker.of(caller, session, self.user_api_key_end_user_id, self.user_api_key_hash, team)
+        return relay.speaker(session, self.user_api_key_end_user_id, self.user_api_key_hash, team)
 
 
-def session_in(headers: dict[str, str] | None) -> str | None:
-    """Never the trace id: nothing tells one that a client sent from one made up for this request."""
+def session_in(headers: dict[str, str] | None, trace_id: str | None, *more: str | None) -> str | None:
+    """The session that the client named. `more` are from its body, and come before the trace id."""
     shown = {name.lower(): value for name, value in (headers or {}).items() if value.strip() not in _HIDDEN}
     others = (shown[name] for name in sorted(shown) if _SESSION_HEADER.fullmatch(name))
-    return shown.get(_OWN_SESSION_HEADER) or next(others, None)
+    trace_id = None if _MADE_UP.fullmatch(trace_id or "") else trace_id
+    names = (shown.get(_OWN_SESSION_HEADER), *others, *more, shown.get(_TRACE_HEADER), trace_id)
+    return next(filter(None, names), None)
 
 
 class _Check(BaseModel):
     input_type: Literal["request", "response"]
+    litellm_trace_id: str | None = None
     request_data: KeyFacts = KeyFacts()
     request_headers: dict[str, str] | None = None
     structured_messages: Any = None
@@ -79,8 +84,9 @@ async def _check(checkpoint: Checkpoint) -> dict[str, Any] | None:
     """What to change in the request, if anything."""
     check = validated(_Check, await read_json(checkpoint.request, limits.HTTP_BODY_BYTES))
     # First the tenant alone, whose policy says what becomes of a request with no session.
-    checkpoint.key = SessionKey(checkpoint.caller.tenant or check.request_data.user_api_key_team_id, "")
-    speaker = check.request_data.speaker(checkpoint.caller, session_in(check.request_headers))
+    checkpoint.key = SessionKey(checkpoint.relay.caller.tenant or check.request_data.user_api_key_team_id, "")
+    session = session_in(check.request_headers, check.litellm_trace_id)
+    speaker = check.request_data.speaker(checkpoint.relay, session)
     checkpoint.key = speaker.key
 
     if check.input_type == "response":

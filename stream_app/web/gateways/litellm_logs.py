@@ -19,13 +19,13 @@ from stream_app.intake.records import parse_record
 from stream_app.intake.splitting import CHUNK_CHARS, Mark, split
 from stream_app.model import limits
 from stream_app.model.events import Event, Rejection, SessionKey
-from stream_app.web.auth import Caller
 from stream_app.web.bodies import refused
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.events import decide_event
 from stream_app.web.gateways.litellm import KeyFacts, session_in
+from stream_app.web.gateways.speaker import CallingRelay, Relay
 from stream_app.web.gateways.wire import JSON_BODY, validated
-from stream_app.web.service import Gateway, Service, service_of
+from stream_app.web.service import Service, service_of
 
 router = APIRouter()
 logger = structlog.get_logger()
@@ -42,16 +42,26 @@ _CHATS = {"completion", "acompletion", "responses", "aresponses", "anthropic_mes
 
 class _Metadata(KeyFacts):
     requester_custom_headers: dict[str, str] | None = None
+    requester_metadata: dict[str, Any] | None = None
 
 
 class _Logged(BaseModel):
     id: str
     litellm_call_id: str | None = None
+    trace_id: str | None = None
+    session_id: str | None = None
     started_at: float = Field(alias="startTime")
     call_type: str
     metadata: _Metadata = _Metadata()
     messages: Any = None
     response: Any = None
+
+    def session(self) -> str | None:
+        in_body = (self.metadata.requester_metadata or {}).get("session_id")
+        # With `missing_session_id: generate`, LiteLLM copies its made-up trace id to both.
+        named = (str(each) for each in (self.session_id, in_body) if type(each) in (str, int))
+        others = (each for each in named if each != self.trace_id)
+        return session_in(self.metadata.requester_custom_headers, self.trace_id, *others)
 
 
 @dataclass(frozen=True)
@@ -71,15 +81,15 @@ class Receipt:
 
 
 @router.post("/v1/litellm/logs", responses=problems(408, 413), openapi_extra=JSON_BODY)
-async def litellm_logs(request: Request, caller: Gateway) -> Receipt:
+async def litellm_logs(request: Request, relay: CallingRelay) -> Receipt:
     """Takes an array, lines of JSON or one object. It is safe to send a batch again."""
     service, receipt = service_of(request), Receipt()
     with TemporaryFile() as body:
         await _spool(request, body)
         items = enumerate(_items(body))
-        while window := await _read_window(items, caller, receipt):
+        while window := await _read_window(items, relay, receipt):
             # Sessions share their waits for the disk or the broker, and each keeps its order.
-            await asyncio.gather(*(_publish(service, caller, events, receipt) for events in window.values()))
+            await asyncio.gather(*(_publish(service, relay, events, receipt) for events in window.values()))
     if receipt.refused:  # LiteLLM never reads the receipt
         codes = Counter(each.code for each in receipt.refused)
         logger.warning("litellm_logs_refused", codes=dict(codes), first_cause=receipt.refused[0].detail)
@@ -87,7 +97,7 @@ async def litellm_logs(request: Request, caller: Gateway) -> Receipt:
 
 
 async def _read_window(
-    items: Iterator[tuple[int, bytes]], caller: Caller, receipt: Receipt
+    items: Iterator[tuple[int, bytes]], relay: Relay, receipt: Receipt
 ) -> dict[SessionKey, list[tuple[int, Event]]]:
     """The next few events by session, with their places in the batch."""
     window: dict[SessionKey, list[tuple[int, Event]]] = {}
@@ -96,7 +106,7 @@ async def _read_window(
         if place >= _BATCH_ITEMS:
             raise RequestError(413, "too_large", f"body: more than {_BATCH_ITEMS} items")
         try:
-            if event := _event(caller, item):
+            if event := _event(relay, item):
                 window.setdefault(event.key, []).append((place, event))
                 size_bytes += len(item)
             else:
@@ -110,12 +120,10 @@ async def _read_window(
     return window
 
 
-async def _publish(
-    service: Service, caller: Caller, events: list[tuple[int, Event]], receipt: Receipt
-) -> None:
+async def _publish(service: Service, relay: Relay, events: list[tuple[int, Event]], receipt: Receipt) -> None:
     for place, event in events:
         try:
-            await decide_event(service, caller, event, wait_s=0)
+            await decide_event(service, relay.caller, event, wait_s=0)
             receipt.accepted += 1
         except RequestError as error:
             receipt.refused.append(RefusedItem(place, error.code, error.detail))
@@ -142,20 +150,23 @@ def _items(body: IO[bytes]) -> Iterator[bytes]:
     return (piece.data for piece in pieces if piece.mark is Mark.ITEM and piece.data != b"[]")
 
 
-def _event(caller: Caller, item: bytes) -> Event | None:
+def _event(relay: Relay, item: bytes) -> Event | None:
     document = parse_record(item, limits.HTTP_BODY_BYTES)
     if isinstance(document, Rejection):
         raise refused(document)
     logged = validated(_Logged, document)
     if logged.call_type not in _CHATS:
         return None
-    speaker = logged.metadata.speaker(caller, session_in(logged.metadata.requester_custom_headers))
+    speaker = logged.metadata.speaker(relay, logged.session())
     # With the time, since a client can give two calls the same id.
     identity = orjson.dumps((logged.id, logged.litellm_call_id, logged.started_at))
+    messages, reply = logged.messages, logged.response or None  # a failed call has no reply
+    if isinstance(messages, str):
+        messages = [{"role": "user", "content": messages}]
     event = speaker.event(
         event_id=f"litellm-{blake2b(identity, digest_size=16).hexdigest()}",
-        request={"input" if logged.call_type.endswith("responses") else "messages": logged.messages},
-        response=logged.response or None,  # a failed call has none
+        request={"input" if logged.call_type.endswith("responses") else "messages": messages},
+        response={"role": "assistant", "content": reply} if isinstance(reply, str) else reply,
     )
     if event.messages and event.messages[0].text == _REDACTED:
         raise RequestError(422, "redacted", "LiteLLM removed its text: see turn_off_message_logging")

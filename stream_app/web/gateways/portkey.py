@@ -10,13 +10,14 @@ from stream_app.model.inbound import OptionalId
 from stream_app.web.bodies import read_json
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.gateways.checkpoint import Checkpoint, StoppedError
-from stream_app.web.gateways.speaker import Speaker, no_session
+from stream_app.web.gateways.speaker import no_session
 from stream_app.web.gateways.wire import JSON_BODY, validated
 
 router = APIRouter()
 
 # Where a request lists its tools, and the fields that a provider refuses once one they name is gone.
 _TOOL_FIELDS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
+_PROVIDERS_TOOLS = ("mcp_servers", "web_search_options")  # switched on outside those lists
 _NO_CHATS = ("complete", "embed")
 
 
@@ -56,7 +57,7 @@ async def _check(checkpoint: Checkpoint) -> dict[str, Any] | None:
         raise no_session("session_id in the header x-portkey-metadata")
     body = hook.request.body or {}
     end_user = hook.metadata.user or (body["user"] if isinstance(body.get("user"), str) else None)
-    speaker = Speaker.of(checkpoint.caller, hook.metadata.session_id, end_user)
+    speaker = checkpoint.relay.speaker(hook.metadata.session_id, end_user)
     checkpoint.key = speaker.key
 
     if hook.event_type == "afterRequestHook":
@@ -74,7 +75,7 @@ async def _check(checkpoint: Checkpoint) -> dict[str, Any] | None:
 
 
 def _restricted(body: dict[str, Any], checkpoint: Checkpoint) -> dict[str, Any]:
-    changed = dict(body)
+    changed = {name: value for name, value in body.items() if name not in _PROVIDERS_TOOLS}
     for name, companions in _TOOL_FIELDS.items():
         tools = changed.pop(name, None)
         kept = list(filter(checkpoint.is_low_tier, tools)) if isinstance(tools, list) else []
