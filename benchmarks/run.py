@@ -3,12 +3,13 @@
 import argparse
 import signal
 
-from benchmarks import analysis, console, drills, gate, throughput
+from benchmarks import analysis, console, drills, gate, histories, throughput
 from benchmarks.bench import Bench
 
 _BENCHMARKS = {
     "throughput": throughput.compare,
     "gate": gate.latency,
+    "histories": histories.cost,
     "replay": analysis.replay,
     "console": console.pages,
     "restart": drills.restart,
