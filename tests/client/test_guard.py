@@ -6,7 +6,14 @@ from decimal import Decimal
 
 import pytest
 
-from stream_app.client import ApprovalPendingError, AsyncClient, DeniedError, ResultWithheldError, guard
+from stream_app.client import (
+    ApprovalPendingError,
+    AsyncClient,
+    Client,
+    DeniedError,
+    ResultWithheldError,
+    guard,
+)
 from tests.client.wire import address, open_review
 from tests.support.deployment import wait_until
 
@@ -36,6 +43,15 @@ def send_email(sent):
         return {"sent": len(to)}
 
     return send_email
+
+
+def test_in_shadow_a_tool_runs_unapproved_and_the_action_says_what_would_be(server, send_email, sent):
+    with Client(*address(server, "watched")) as client:
+        session = client.session("s", user_role="agent")
+        action = session.turn("user", "risk=0.99")
+        with session.active():
+            send_email(["a"])
+    assert (action.allowed, action.raw["shadow"]["action"], len(sent)) == (True, "terminate", 1)
 
 
 def test_what_was_approved_runs_once_and_is_reported(start, send_email, sent, reviewer):
