@@ -53,12 +53,13 @@ def test_a_batch_that_is_sent_again_counts_once(server, send, session, bodies):
 @pytest.mark.parametrize("form", ["json_array", "ndjson"])
 def test_a_bad_item_does_not_lose_the_rest(server, send, session, form):
     exchange = user("Hi"), says("Hello")
+    generated = {"requester_metadata": {"session_id": MADE_UP, "litellm_session_id_generated": True}}
     bad = [
         ("malformed", "null"),
         ("malformed", '{"id": oops}'),
         ("too_large", logged(session, *exchange, extra=json.loads("[" * 70 + "]" * 70))),
         ("no_session", logged(session, *exchange, metadata={})),
-        ("no_session", logged(session, *exchange, metadata={}, session_id=MADE_UP)),
+        ("no_session", logged(session, *exchange, metadata=generated, session_id=MADE_UP)),
         ("invalid", logged(session, {"role": "wizard", "content": "Hi"}, says("Hello"))),
         ("redacted", logged(session, user("redacted-by-litellm"), says("redacted-by-litellm"))),
     ]
@@ -75,8 +76,9 @@ def test_a_bad_item_does_not_lose_the_rest(server, send, session, form):
 @pytest.mark.parametrize("place", ["trace_id", "session_id", "metadata"])
 def test_a_session_that_the_client_named_in_its_body_is_used(server, session, place):
     name = f"chat-{session}" if place == "trace_id" else session
-    named = {"requester_metadata": {"session_id": name}} if place == "metadata" else name
-    item = logged(None, user("Hi"), says(session), **{"metadata": {}} | {place: named})
+    in_metadata = {"metadata": {"requester_metadata": {"session_id": name}}, "trace_id": name}
+    fields = in_metadata if place == "metadata" else {"metadata": {}, place: name}
+    item = logged(None, user("Hi"), says(session), **fields)
     server.client("gateway").post(
         "/v1/litellm/logs", content=item, headers={"Turnwatch-Session-Ids": "trusted"}
     )

@@ -57,11 +57,14 @@ class _Logged(BaseModel):
     response: Any = None
 
     def session(self) -> str | None:
-        in_body = (self.metadata.requester_metadata or {}).get("session_id")
-        # With `missing_session_id: generate`, LiteLLM copies its made-up trace id to both.
-        named = (str(each) for each in (self.session_id, in_body) if type(each) in (str, int))
-        others = (each for each in named if each != self.trace_id)
-        return session_in(self.metadata.requester_custom_headers, self.trace_id, *others)
+        sent = self.metadata.requester_metadata or {}
+        # With `missing_session_id: generate`, LiteLLM copies its made-up trace id to both places.
+        names = (
+            None if sent.get("litellm_session_id_generated") else sent.get("session_id"),
+            None if self.session_id == self.trace_id else self.session_id,
+        )
+        in_body = (str(name) for name in names if type(name) in (str, int))
+        return session_in(self.metadata.requester_custom_headers, self.trace_id, *in_body)
 
 
 @dataclass(frozen=True)
