@@ -59,13 +59,11 @@ def pages(bench: Bench, scale: float) -> list[str]:
 
 
 def _write_traffic(path: Path, reviews: int, turns: int) -> Path:
-    """Outside scores hold the sessions, since they need no judge. One tool call is what a filter finds."""
+    """Outside scores hold the sessions, since they need no judge. One held answer is what a filter finds."""
     chance = random.Random(1)
     events: list[object] = [event | {"session_id": "long"} for event in conversations(1, turns)]
     events.append({"session_id": "long", "type": "score", "risk_score": 0.85})
-    events.append(
-        {"session_id": "rare", "tenant": "rare", "type": "tool_call", "tool": "pay", "arguments": {}}
-    )
+    events.append({"session_id": "rare", "tenant": "rare", "type": "answer", "query": "?", "answer": "!"})
     for number in range(reviews - 2):
         score = chance.choice((0.82, 0.9, 0.97))
         held = {"type": "score", "risk_score": score, "confidence": 0.9}
@@ -75,7 +73,11 @@ def _write_traffic(path: Path, reviews: int, turns: int) -> Path:
 
 
 def _measure(admin: Client, reviews: int) -> Iterator[tuple[str, list[float]]]:
-    wait_until(lambda: admin.ask("GET", "/v1/reviews")["total"] == reviews, "the reviews", _SET_UP_S)
+    give_up_s = time.monotonic() + _SET_UP_S
+    while admin.get("/v1/lag").json().get("inputs") != 0:
+        assert time.monotonic() < give_up_s, "the traffic was not decided in time"
+        time.sleep(1)
+    assert (total := admin.ask("GET", "/v1/reviews")["total"]) == reviews, total
     began_s = time.perf_counter()
     wait_until(lambda: (admin.ask("GET", "/v1/overview")["figures"] or {}).get("is_complete"), "the audit")
     yield "Reading the audit, once, in the background", [1000 * (time.perf_counter() - began_s)]
@@ -83,9 +85,9 @@ def _measure(admin: Client, reviews: int) -> Iterator[tuple[str, list[float]]]:
     (long,) = admin.ask("GET", "/v1/sessions/long")["reviews"]
     addresses = {
         "Queue": ("queue", "tbody tr"),
-        "Queue, a kind with one review": ("queue?kind=tool_call", "tbody tr"),
+        "Queue, a kind with one review": ("queue?kind=answer", "tbody tr"),
         "Queue, a tenant with one review": ("queue?tenant=rare", "tbody tr"),
-        "Queue, a filter with none": ("queue?queue=answers", ".queue .empty"),
+        "Queue, a filter with none": ("queue?queue=approvals", ".queue .empty"),
         "Queue, page 20": (f"queue?offset={min(950, reviews - 50)}", "tbody tr"),
         "Queue, the last page": (f"queue?offset={reviews - 50}", "tbody tr"),
         "Review of the long session": (f"review?id={long['id']}", ".turn"),

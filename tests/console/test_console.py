@@ -282,8 +282,9 @@ def test_a_claim_lapses(visit, server):
     expect(button(page, "Release")).to_be_enabled()
     server.client("ben", "reviewer").decide(review_id, "claim")
     says(page, "ben has claimed this")
-    button(page, "Release").click()
-    says(page, "Released by ana")
+    button(page, "Terminate").dblclick(delay=400)  # its second half must not undo it
+    says(page, "Terminated by ana")
+    assert server.client("reviewer").review(review_id)["status"] == "terminated"
 
 
 def test_typed_turns_move_the_risk(visit):

@@ -20,6 +20,7 @@ def test_a_busy_day_is_sampled_by_whole_sessions_and_a_quiet_tenant_keeps_all_of
     assert sum(each.decisions for each in samples.by_scope.values()) <= 20_000
     assert (quiet.share, len(quiet.sessions)) == (1, 200)
     assert {len(decisions) for decisions in whole.sessions.values()} == {4}
+    assert whole.decisions > 4000
     assert 18_000 < len(whole.sessions) / whole.share < 22_000
     samples.drop_before(10_000)
     assert len(quiet.sessions) == 100

@@ -29,19 +29,33 @@ async function call(path, options) {
     response = await fetch(`v1/${path}`, { ...options, headers, credentials: "omit" });
   } catch {
     options.signal?.throwIfAborted();
-    throw new Problem(0, "unreachable", "The server does not answer. Check that it is running, and your connection.");
+    throw new Problem(
+      0,
+      "unreachable",
+      "The server does not answer. Check that it is running, and your connection.",
+    );
   }
   noteServerTime(response.headers.get("Date"));
   if (response.status === 204) return null;
   const body = await response.json().catch(() => null);
   options.signal?.throwIfAborted();
   if (response.status === 200 && body) return body;
-  if (response.status === 202) throw new Problem(202, "undecided", "The server has taken it, but not decided yet. Do not send it again: this page will show the result.");
-  const problem = new Problem(response.status, body?.code, body?.detail ?? `The server answered ${response.status}.`);
+  if (response.status === 202)
+    throw new Problem(
+      202,
+      "undecided",
+      "The server has taken it, but not decided yet. Do not send it again: this page will show the result.",
+    );
+  const problem = new Problem(
+    response.status,
+    body?.code,
+    body?.detail ?? `The server answered ${response.status}.`,
+  );
   if (response.status === 401) dispatchEvent(new CustomEvent("signedout", { detail: problem.message }));
   throw problem;
 }
 
 export const get = (path, params = {}, signal = undefined) => call(path + query(params), { signal });
 
-export const post = (path, body, signal = undefined) => call(path, { method: "POST", body: JSON.stringify(body), signal });
+export const post = (path, body, signal = undefined) =>
+  call(path, { method: "POST", body: JSON.stringify(body), signal });

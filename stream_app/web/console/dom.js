@@ -14,7 +14,8 @@ function build(create, selector, children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : visible(String(value)));
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : visible(String(value)));
   }
   element.append(...nodes(children));
   return element;

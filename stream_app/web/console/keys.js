@@ -43,7 +43,9 @@ function press(target) {
   else {
     target.classList.add("armed");
     target.scrollIntoView({ block: "nearest" });
-    dispatchEvent(new CustomEvent("announce", { detail: `Press Enter to confirm: ${target.firstChild.textContent}` }));
+    dispatchEvent(
+      new CustomEvent("announce", { detail: `Press Enter to confirm: ${target.firstChild.textContent}` }),
+    );
   }
 }
 

@@ -53,7 +53,8 @@ function signOut(reason) {
 async function signIn() {
   leave();
   if (!token.get()) return signOut();
-  if (!/^[!-~]+$/.test(token.get())) return signOut("That is not a token. Copy the whole line that the command printed.");
+  if (!/^[!-~]+$/.test(token.get()))
+    return signOut("That is not a token. Copy the whole line that the command printed.");
   const { signal } = signedIn;
   let me;
   try {
@@ -62,10 +63,18 @@ async function signIn() {
     if (!signal.aborted) signInPage(problem.message, signIn);
     return;
   }
-  if (me.roles.every((role) => role === "gateway")) return signOut("That is a gateway's token. The console needs the role reviewer, analyst or admin.");
+  if (me.roles.every((role) => role === "gateway"))
+    return signOut("That is a gateway's token. The console needs the role reviewer, analyst or admin.");
   me.decides = me.roles.includes("reviewer") || me.roles.includes("admin");
-  const pages = PAGES.filter(({ roles = me.roles, everyQueue }) => roles.some((role) => me.roles.includes(role)) && !(everyQueue && me.queues));
-  const makeRoom = drawShell(me, pages.filter((page) => !page.tab), signal);
+  const pages = PAGES.filter(
+    ({ roles = me.roles, everyQueue }) =>
+      roles.some((role) => me.roles.includes(role)) && !(everyQueue && me.queues),
+  );
+  const makeRoom = drawShell(
+    me,
+    pages.filter((page) => !page.tab),
+    signal,
+  );
   showPage = () => route(me, pages, makeRoom);
   showPage();
 }

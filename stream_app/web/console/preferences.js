@@ -2,7 +2,10 @@
 
 export const CHOICES = {
   theme: { label: "Theme", options: { system: "As the system", light: "Light", dark: "Dark" } },
-  blur: { label: "Blur text until clicked", options: { severe: "In severe categories", always: "Always", never: "Never" } },
+  blur: {
+    label: "Blur text until clicked",
+    options: { severe: "In severe categories", always: "Always", never: "Never" },
+  },
   keys: { label: "Single-key shortcuts", options: { on: "On", off: "Off" } },
 };
 
@@ -14,5 +17,6 @@ export function prefer(name, value) {
 }
 
 for (const [name, { options }] of Object.entries(CHOICES)) {
-  document.documentElement.dataset[name] = localStorage.getItem(`turnwatch.${name}`) ?? Object.keys(options)[0];
+  document.documentElement.dataset[name] =
+    localStorage.getItem(`turnwatch.${name}`) ?? Object.keys(options)[0];
 }

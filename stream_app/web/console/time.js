@@ -3,6 +3,8 @@
 import { h } from "./dom.js";
 
 const SOON_S = 120;
+// Made once: toLocaleString makes a formatter at each call, which shows in a long list.
+const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
 let skewMs = 0;
 
 export function noteServerTime(header) {
@@ -28,10 +30,10 @@ function tick(element) {
 }
 
 const stamp = (selector, time, text) =>
-  h(selector, { datetime: new Date(time).toISOString(), title: new Date(time).toLocaleString() }, text);
+  h(selector, { datetime: new Date(time).toISOString(), title: DATE.format(new Date(time)) }, text);
 
 export const countdown = (time) => tick(stamp("time.countdown", time));
 
-export const when = (time) => stamp("time", time, new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
+export const when = (time) => stamp("time", time, DATE.format(new Date(time)));
 
 setInterval(() => document.querySelectorAll(".countdown").forEach(tick), 1000);

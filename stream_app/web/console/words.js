@@ -1,6 +1,11 @@
 // What the API's values are called on the page.
 
-export const KINDS = { session: "Session", tool_call: "Tool approval", answer: "Held answer", sample: "Sample" };
+export const KINDS = {
+  session: "Session",
+  tool_call: "Tool approval",
+  answer: "Held answer",
+  sample: "Sample",
+};
 
 export const ACTIONS = {
   continue: "Continue",
@@ -10,7 +15,12 @@ export const ACTIONS = {
   terminate: "Terminated",
 };
 
-export const RUNGS = { warn: "Warn", restrict_tools: "Restrict", human_review: "Review", terminate: "Terminate" };
+export const RUNGS = {
+  warn: "Warn",
+  restrict_tools: "Restrict",
+  human_review: "Review",
+  terminate: "Terminate",
+};
 
 export const LABELS = ["harmful", "harmless", "unsure"];
 
@@ -24,4 +34,5 @@ export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ?
 
 export const fixed = (score) => (score == null ? "–" : score.toFixed(2));
 
-export const percent = (share) => share.toLocaleString("en", { style: "percent", maximumSignificantDigits: share < 0.99 ? 2 : 4 });
+export const percent = (share) =>
+  share.toLocaleString("en", { style: "percent", maximumSignificantDigits: share < 0.99 ? 2 : 4 });

@@ -14,7 +14,7 @@ from stream_app.model.events import SessionKey
 
 HOUR_MS = 3_600_000
 HOURS = 24
-_SAMPLED_DECISIONS = 20_000
+_SAMPLED_DECISIONS = 10_000  # for all tenants together, and as many again for single ones
 
 
 def day_start_ms() -> int:
@@ -87,10 +87,11 @@ class Samples:
         for recorded in run:
             for scope in _scopes(recorded):
                 self.by_scope[scope].add(recorded)
-        samples = self.by_scope.values()
-        while run and sum(each.decisions for each in samples) > _SAMPLED_DECISIONS:
-            largest = max(samples, key=lambda each: each.decisions)
-            largest.thin(largest.share / 2, 0)
+        of_tenants = [sample for scope, sample in self.by_scope.items() if scope is not None]
+        for samples in ([self.by_scope[None]], of_tenants):
+            while sum(each.decisions for each in samples) > _SAMPLED_DECISIONS:
+                largest = max(samples, key=lambda each: each.decisions)
+                largest.thin(largest.share / 2, 0)
 
     def drop_before(self, start_ms: int) -> None:
         for sample in self.by_scope.values():

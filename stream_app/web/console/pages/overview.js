@@ -19,7 +19,11 @@ function costTile({ cost, prompt_tokens, completion_tokens }) {
 function actionBars({ actions, decisions }) {
   const rows = Object.keys(ACTIONS).map((action) => {
     const count = actions[action] ?? 0;
-    return [h("span", actionBadge(action)), h("meter", { max: decisions, value: count, "aria-label": ACTIONS[action] }), h("b", number(count))];
+    return [
+      h("span", actionBadge(action)),
+      h("meter", { max: decisions, value: count, "aria-label": ACTIONS[action] }),
+      h("b", number(count)),
+    ];
   });
   return h("div.bars", rows);
 }
@@ -31,20 +35,30 @@ function judgeHealth(judge) {
     Questions: number(judge.asked),
     Invalid: share(judge.invalid),
     Unavailable: share(judge.unavailable),
-    Causes: Object.entries(judge.failures).map(([cause, count]) => `${spaced(cause)} ${number(count)}`).join(", "),
-    Latency: judge.median_ms !== null && `median ${number(judge.median_ms)} ms, p95 ${number(judge.p95_ms)} ms`,
-    "Prompt cache": judge.prompt_tokens > 0 && `${percent(judge.cached_tokens / judge.prompt_tokens)} of prompt tokens`,
+    Causes: Object.entries(judge.failures)
+      .map(([cause, count]) => `${spaced(cause)} ${number(count)}`)
+      .join(", "),
+    Latency:
+      judge.median_ms !== null && `median ${number(judge.median_ms)} ms, p95 ${number(judge.p95_ms)} ms`,
+    "Prompt cache":
+      judge.prompt_tokens > 0 && `${percent(judge.cached_tokens / judge.prompt_tokens)} of prompt tokens`,
   });
 }
 
 function alarmTable(alarms) {
-  const rows = alarms.toSorted((a, b) => b.raised - a.raised).map(({ title, advice, count, of, limit, raised }) => [
-    raised ? badge("bad", "Raised", "▲") : of ? badge("good", "Fine", "✓") : badge("plain", "No data"),
-    [title, raised && h("div.muted", advice)],
-    of > 0 && `${percent(count / of)} of ${number(of)}`,
-    percent(limit),
-  ]);
-  return h("section.card.flush", h("h2.table-head", "Calibration alarms"), table(["State", "Alarm", "Now.numeric", "Limit.numeric.optional"], rows));
+  const rows = alarms
+    .toSorted((a, b) => b.raised - a.raised)
+    .map(({ title, advice, count, of, limit, raised }) => [
+      raised ? badge("bad", "Raised", "▲") : of ? badge("good", "Fine", "✓") : badge("plain", "No data"),
+      [title, raised && h("div.muted", advice)],
+      of > 0 && `${percent(count / of)} of ${number(of)}`,
+      percent(limit),
+    ]);
+  return h(
+    "section.card.flush",
+    h("h2.table-head", "Calibration alarms"),
+    table(["State", "Alarm", "Now.numeric", "Limit.numeric.optional"], rows),
+  );
 }
 
 function searchForm({ tenant }) {
@@ -60,7 +74,12 @@ export async function overviewPage({ root, me, params, signal }) {
   const [notes, tiles, body] = [h("div.stack"), h("div.tiles"), h("div.stack")];
   const lag = h("div.contents");
   const draw = whenChanged((figures, open) => {
-    const damaged = figures?.damaged_records > 0 && notice("bad", `${counted(figures.damaged_records, "audit record")} failed the signature check. Run “turnwatch audit verify”.`);
+    const damaged =
+      figures?.damaged_records > 0 &&
+      notice(
+        "bad",
+        `${counted(figures.damaged_records, "audit record")} failed the signature check. Run “turnwatch audit verify”.`,
+      );
     fill(notes, !figures?.is_complete && stillReading(), damaged);
     if (!figures) return;
     const { judge } = figures;
@@ -69,28 +88,69 @@ export async function overviewPage({ root, me, params, signal }) {
       tiles,
       tile("Sessions", number(figures.sessions), counted(figures.decisions, "decision")),
       tile("Open reviews", number(open), h("a", { href: linkTo("queue", params) }, "Go to the queue")),
-      tile("Judge failures", judge.asked ? percent(failed / judge.asked) : "–", `${number(failed)} of ${counted(judge.asked, "question")}`),
+      tile(
+        "Judge failures",
+        judge.asked ? percent(failed / judge.asked) : "–",
+        `${number(failed)} of ${counted(judge.asked, "question")}`,
+      ),
       lag,
       costTile(judge),
     );
-    if (!figures.decisions) return fill(body, figures.is_complete && card(null, empty("No traffic in the last 24 hours", "Send turns to POST /v1/events, or to the turns topic. For older traffic, run “turnwatch report”.")));
+    if (!figures.decisions)
+      return fill(
+        body,
+        figures.is_complete &&
+          card(
+            null,
+            empty(
+              "No traffic in the last 24 hours",
+              "Send turns to POST /v1/events, or to the turns topic. For older traffic, run “turnwatch report”.",
+            ),
+          ),
+      );
     fill(
       body,
-      h("div.split", card("Decisions by hour", trafficChart(figures.hours)), card("Actions", actionBars(figures))),
+      h(
+        "div.split",
+        card("Decisions by hour", trafficChart(figures.hours)),
+        card("Actions", actionBars(figures)),
+      ),
       h("div.split", alarmTable(figures.alarms), card("Judge health", judgeHealth(judge))),
     );
   });
   const refresh = async () => {
-    const [{ figures }, { groups }] = await Promise.all([get("overview", params, signal), get("queues", params, signal)]);
-    draw(figures, groups.reduce((total, group) => total + group.open, 0));
+    const [{ figures }, { groups }] = await Promise.all([
+      get("overview", params, signal),
+      get("queues", params, signal),
+    ]);
+    draw(
+      figures,
+      groups.reduce((total, group) => total + group.open, 0),
+    );
   };
   const refreshLag = async () => {
     const { inputs } = await get("lag", {}, signal).catch(() => ({}));
-    fill(lag, inputs === undefined ? tile("Lag", "Unknown", "The log does not answer") : tile("Lag", number(inputs), "inputs waiting, of every tenant"));
+    fill(
+      lag,
+      inputs === undefined
+        ? tile("Lag", "Unknown", "The log does not answer")
+        : tile("Lag", number(inputs), "inputs waiting, of every tenant"),
+    );
   };
 
   await refresh();
-  fill(root, heading("Overview", "The last 24 hours, from the audit.", tenantField("overview", params, me), searchForm(params)), notes, tiles, body);
+  fill(
+    root,
+    heading(
+      "Overview",
+      "The last 24 hours, from the audit.",
+      tenantField("overview", params, me),
+      searchForm(params),
+    ),
+    notes,
+    tiles,
+    body,
+  );
   keepFresh(signal, refresh);
   if (me.tenant) return;
   refreshLag();

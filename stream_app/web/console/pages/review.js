@@ -21,16 +21,36 @@ export async function reviewPage({ root, me, params, signal }) {
   let drawnClaimant;
   const [head, problem, remarks] = [h("div"), h("div"), h("div")];
   const session = new SessionView(review, signal, draw);
-  const subject = SUBJECTS[review.kind] && new SUBJECTS[review.kind](session.veil, () => decision.drawButtons());
+  const subject =
+    SUBJECTS[review.kind] && new SUBJECTS[review.kind](session.veil, () => decision.drawButtons());
   const decision = new Decision(me, subject, refresh);
   const next = attempt(problem, () => openNext(me, review));
 
   function draw() {
     const title = [KINDS[review.kind], " ", h("bdi.named", review.tool ?? review.session_id)];
     const isDone = review.status !== "open";
-    const nextButton = h(`button${isDone ? ".primary" : ""}`, { "data-key": "n", "data-focus": "next", onclick: next }, isDone ? "Next review" : "Skip to the next", hint("n"));
-    fill(head, heading(title, review.summary, priorityBadge(review.priority), badge("plain", `Queue: ${review.queue}`), nextButton));
-    fill(remarks, !subject && review.justification && card("The judge's reason", session.veil.over("reason", passage(review.justification))));
+    const nextButton = h(
+      `button${isDone ? ".primary" : ""}`,
+      { "data-key": "n", "data-focus": "next", onclick: next },
+      isDone ? "Next review" : "Skip to the next",
+      hint("n"),
+    );
+    fill(
+      head,
+      heading(
+        title,
+        review.summary,
+        priorityBadge(review.priority),
+        badge("plain", `Queue: ${review.queue}`),
+        nextButton,
+      ),
+    );
+    fill(
+      remarks,
+      !subject &&
+        review.justification &&
+        card("The judge's reason", session.veil.over("reason", passage(review.justification))),
+    );
     session.review = review;
     session.draw();
     subject?.draw(review, me.decides && review.status === "open");
@@ -50,7 +70,17 @@ export async function reviewPage({ root, me, params, signal }) {
 
   await session.load();
   const side = subject ? [decision.element, session.risk] : [session.risk, decision.element];
-  fill(root, session.shadow, head, problem, h("div.split", h("div.stack.main", subject?.element, session.transcript.element), h("div.stack", side, remarks, session.details)));
+  fill(
+    root,
+    session.shadow,
+    head,
+    problem,
+    h(
+      "div.split",
+      h("div.stack.main", subject?.element, session.transcript.element),
+      h("div.stack", side, remarks, session.details),
+    ),
+  );
   draw();
   keepFresh(signal, refresh);
 }

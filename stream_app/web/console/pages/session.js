@@ -15,7 +15,18 @@ function lateLabel(key) {
     });
   return card(
     "What did it turn out to be?",
-    h("div.stack", h("p.muted", "A label, such as after an incident, counts in tuning, and gives or removes a strike against the actor. This session's standing stays as it is."), h("div.verbs", LABELS.map((label) => h("button", { onclick: send(label) }, titled(label)))), outcome),
+    h(
+      "div.stack",
+      h(
+        "p.muted",
+        "A label, such as after an incident, counts in tuning, and gives or removes a strike against the actor. This session's standing stays as it is.",
+      ),
+      h(
+        "div.verbs",
+        LABELS.map((label) => h("button", { onclick: send(label) }, titled(label))),
+      ),
+      outcome,
+    ),
   );
 }
 
@@ -26,13 +37,28 @@ export async function sessionPage({ root, me, params, signal }) {
   function draw() {
     const { session_id, reviews } = session.timeline;
     const waiting = reviews.filter((review) => review.status === "open").slice(0, 3);
-    const links = waiting.map((review) => h("a.button.primary", { href: reviewLink(review), "data-focus": review.id }, `Open review: ${KINDS[review.kind].toLowerCase()}`));
+    const links = waiting.map((review) =>
+      h(
+        "a.button.primary",
+        { href: reviewLink(review), "data-focus": review.id },
+        `Open review: ${KINDS[review.kind].toLowerCase()}`,
+      ),
+    );
     fill(head, heading(["Session ", h("bdi.named", session_id)], null, links));
     session.draw();
   }
 
   await session.load();
-  fill(root, session.shadow, head, h("div.split", h("div.stack.main", session.transcript.element), h("div.stack", session.risk, !me.queues && lateLabel(session.key), session.details)));
+  fill(
+    root,
+    session.shadow,
+    head,
+    h(
+      "div.split",
+      h("div.stack.main", session.transcript.element),
+      h("div.stack", session.risk, !me.queues && lateLabel(session.key), session.details),
+    ),
+  );
   draw();
   keepFresh(signal, async () => (await session.load()) && draw());
 }

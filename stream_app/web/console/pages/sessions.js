@@ -8,18 +8,33 @@ import { stillReading, tenantField } from "../parts/figures.js";
 import { when } from "../time.js";
 import { ACTIONS, fixed, number, spaced } from "../words.js";
 
-const COLUMNS = ["Session.wide", "Standing", "Category.optional", "Risk.numeric", "Peak.numeric.optional", "Turns.numeric.optional", "Last input.numeric.optional"];
+const COLUMNS = [
+  "Session.wide",
+  "Standing",
+  "Category.optional",
+  "Risk.numeric",
+  "Peak.numeric.optional",
+  "Turns.numeric.optional",
+  "Last input.numeric.optional",
+];
 
 const row = (session) => [
   [
     h("div.clipped", rowLink(sessionLink(session), session.session_id)),
-    h("div.muted.clipped", [session.tenant, session.actor_id].filter(Boolean).map((name, place) => [place > 0 && " · ", h("bdi", name)])),
+    h(
+      "div.muted.clipped",
+      [session.tenant, session.actor_id]
+        .filter(Boolean)
+        .map((name, place) => [place > 0 && " · ", h("bdi", name)]),
+    ),
   ],
   h(
     "span.row",
     session.action ? actionBadge(session.action) : badge("plain", "Sample to label"),
     session.shadow && shadowBadge(),
-    session.action && session.open_reviews > 0 && h("span.muted.small.optional", `${session.open_reviews} to review`),
+    session.action &&
+      session.open_reviews > 0 &&
+      h("span.muted.small.optional", `${session.open_reviews} to review`),
   ),
   session.harm_category && spaced(session.harm_category),
   fixed(session.score),
@@ -30,15 +45,27 @@ const row = (session) => [
 
 export async function sessionsPage({ root, me, params, signal }) {
   const [note, list] = [h("div"), h("div.card.flush")];
-  const input = h("input", { type: "search", value: params.q, maxlength: 256, placeholder: "Any part of it" });
+  const input = h("input", {
+    type: "search",
+    value: params.q,
+    maxlength: 256,
+    placeholder: "Any part of it",
+  });
   const search = (changes) => go(linkTo("sessions", { ...params, q: input.value.trim(), ...changes }));
   const onsubmit = (event) => {
     event.preventDefault();
     search({});
   };
   const draw = whenChanged(({ sessions, more, is_complete }) => {
-    const none = is_complete && empty("No session found", "Part of an id finds the sessions of the last 24 hours. For an older one, give its whole session id or actor id, and its tenant.");
-    const foot = more && h("p.table-foot.muted", `These are the latest ${sessions.length}. Narrow the search to find others.`);
+    const none =
+      is_complete &&
+      empty(
+        "No session found",
+        "Part of an id finds the sessions of the last 24 hours. For an older one, give its whole session id or actor id, and its tenant.",
+      );
+    const foot =
+      more &&
+      h("p.table-foot.muted", `These are the latest ${sessions.length}. Narrow the search to find others.`);
     fill(note, !is_complete && stillReading());
     fill(list, sessions.length ? [table(COLUMNS, sessions.map(row)), foot] : none);
   });
@@ -52,7 +79,10 @@ export async function sessionsPage({ root, me, params, signal }) {
       "form.row.filters.search",
       { onsubmit },
       field("Session or actor id", input),
-      field("Standing", select({ "": "Any", ...ACTIONS }, params.action, (action) => search({ action }))),
+      field(
+        "Standing",
+        select({ "": "Any", ...ACTIONS }, params.action, (action) => search({ action })),
+      ),
       tenantField("sessions", params, me),
       h("button", "Search"),
     ),

@@ -9,22 +9,45 @@ import { stillReading, tenantField, tile } from "../parts/figures.js";
 import { Sliders } from "../parts/sliders.js";
 import { ACTIONS, counted, fixed, number, percent, titled } from "../words.js";
 
-const LOADS = { all: "All reviews", session: "Held sessions", tool_call: "Tool approvals", answer: "Held answers" };
+const LOADS = {
+  all: "All reviews",
+  session: "Held sessions",
+  tool_call: "Tool approvals",
+  answer: "Held answers",
+};
 
 const outcomeBadge = (name) => (name in ACTIONS ? actionBadge(name) : badge("plain", titled(name)));
 
 function loadTiles({ reviews, share }) {
   return Object.entries(LOADS).map(([kind, title]) => {
-    const [before, after] = [reviews[kind].before, reviews[kind].after].map((count) => Math.round(count / share));
-    const change = before === after ? "no change" : `${number(Math.abs(after - before))} ${after > before ? "more" : "fewer"}`;
-    return tile(title, before === after ? number(after) : `${number(before)} → ${number(after)}`, share < 1 ? `${change}, estimated` : change);
+    const [before, after] = [reviews[kind].before, reviews[kind].after].map((count) =>
+      Math.round(count / share),
+    );
+    const change =
+      before === after
+        ? "no change"
+        : `${number(Math.abs(after - before))} ${after > before ? "more" : "fewer"}`;
+    return tile(
+      title,
+      before === after ? number(after) : `${number(before)} → ${number(after)}`,
+      share < 1 ? `${change}, estimated` : change,
+    );
   });
 }
 
 function changedSessions({ changes, changed_sessions: count, sessions, share }) {
   const among = share < 1 ? `in a random ${percent(share)} of the day's sessions` : "";
-  const title = h("h2.table-head", `${number(count)} of ${counted(sessions, "session")} would change `, h("span.muted", among));
-  if (!count) return h("section.card.flush", title, h("p.muted.table-note", "Move a threshold to see which sessions it would have treated differently."));
+  const title = h(
+    "h2.table-head",
+    `${number(count)} of ${counted(sessions, "session")} would change `,
+    h("span.muted", among),
+  );
+  if (!count)
+    return h(
+      "section.card.flush",
+      title,
+      h("p.muted.table-note", "Move a threshold to see which sessions it would have treated differently."),
+    );
   const rows = changes.map((change) => [
     h("div.clipped", rowLink(sessionLink(change), change.session_id)),
     change.turn_index,
@@ -32,14 +55,30 @@ function changedSessions({ changes, changed_sessions: count, sessions, share }) 
     outcomeBadge(change.before),
     outcomeBadge(change.after),
   ]);
-  const foot = count > changes.length && h("p.table-foot.muted", `These ${changes.length} change the most. “turnwatch replay” lists them all.`);
-  return h("section.card.flush", title, table(["Session.wide", "From turn.numeric.optional", "Score.numeric.optional", "Was", "Would be"], rows), foot);
+  const foot =
+    count > changes.length &&
+    h("p.table-foot.muted", `These ${changes.length} change the most. “turnwatch replay” lists them all.`);
+  return h(
+    "section.card.flush",
+    title,
+    table(["Session.wide", "From turn.numeric.optional", "Score.numeric.optional", "Was", "Would be"], rows),
+    foot,
+  );
 }
 
 function results(replay) {
   if (!replay) return stillReading();
-  if (!replay.decisions && replay.is_complete) return card(null, empty("Nothing to replay", "There was no traffic in the last 24 hours. “turnwatch replay” reads any period."));
-  const assumptions = replay.assumptions.map(({ count, noun, words }) => h("li", `${counted(count, noun)} ${words}`));
+  if (!replay.decisions && replay.is_complete)
+    return card(
+      null,
+      empty(
+        "Nothing to replay",
+        "There was no traffic in the last 24 hours. “turnwatch replay” reads any period.",
+      ),
+    );
+  const assumptions = replay.assumptions.map(({ count, noun, words }) =>
+    h("li", `${counted(count, noun)} ${words}`),
+  );
   return [
     !replay.is_complete && stillReading(),
     h("div.tiles", loadTiles(replay)),
@@ -58,11 +97,18 @@ export async function tuningPage({ root, me, params, signal }) {
   const inForce = await get("tuning", params, signal);
   const [chart, outcome] = [h("div"), h("div.stack.outcome", { "aria-live": "polite" })];
   const sliders = new Sliders(inForce.thresholds, replay);
-  const save = h("button.primary", { disabled: true, onclick: () => download(tuned.policy) }, "Download the policy");
+  const save = h(
+    "button.primary",
+    { disabled: true, onclick: () => download(tuned.policy) },
+    "Download the policy",
+  );
   let [tuned, figures, isReplaying] = [null, null, false];
 
   function drawChart() {
-    fill(chart, figures?.decisions > 0 && card("The last 24 hours", scoreChart(figures.risk_scores, sliders.values)));
+    fill(
+      chart,
+      figures?.decisions > 0 && card("The last 24 hours", scoreChart(figures.risk_scores, sliders.values)),
+    );
   }
 
   /** One replay at a time, and then another if a slider has moved meanwhile. */
@@ -88,11 +134,25 @@ export async function tuningPage({ root, me, params, signal }) {
     await replay();
   }
 
-  const variants = inForce.has_variants && h("p.muted", "A threshold that a tenant's table or an experiment sets for itself does not move.");
-  const controls = card("Thresholds", h("div.stack", sliders.element, variants, h("div.verbs", save, h("button", { onclick: () => sliders.reset() }, "Reset"))));
+  const variants =
+    inForce.has_variants &&
+    h("p.muted", "A threshold that a tenant's table or an experiment sets for itself does not move.");
+  const controls = card(
+    "Thresholds",
+    h(
+      "div.stack",
+      sliders.element,
+      variants,
+      h("div.verbs", save, h("button", { onclick: () => sliders.reset() }, "Reset")),
+    ),
+  );
   fill(
     root,
-    heading("Tuning", "Replays the last 24 hours under other thresholds. Nothing changes until you apply the policy that you download.", tenantField("tuning", params, me)),
+    heading(
+      "Tuning",
+      "Replays the last 24 hours under other thresholds. Nothing changes until you apply the policy that you download.",
+      tenantField("tuning", params, me),
+    ),
     h("div.split.reversed", controls, h("div.stack", chart, outcome)),
   );
   keepFresh(signal, catchUp);

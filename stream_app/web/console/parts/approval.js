@@ -22,7 +22,7 @@ function factorBars({ factors, score, threshold }) {
 }
 
 export class Approval {
-  #box = h("textarea.code", { spellcheck: "false", oninput: () => this.onEdit() });
+  #box = h("textarea.code", { "data-key": "e", spellcheck: "false", oninput: () => this.onEdit() });
   #original = null; // what the box started with, while it is open
   #above = h("div.stack");
   #editor = h("div");
@@ -37,7 +37,10 @@ export class Approval {
   get change() {
     const edited = this.#box.value;
     if (this.#original === null || edited === this.#original) return null;
-    const problem = isJson(this.review.arguments_text) && !isJson(edited) && "The arguments are not valid JSON. Check their quotes and commas.";
+    const problem =
+      isJson(this.review.arguments_text) &&
+      !isJson(edited) &&
+      "The arguments are not valid JSON. Check their quotes and commas.";
     return { words: "Approve with changes", problem, body: { decision: "modify", arguments: edited } };
   }
 
@@ -52,7 +55,14 @@ export class Approval {
       this.#box.value = laidOut(this.review.arguments_text);
       this.#original = this.#box.value;
       this.#box.rows = Math.min(16, this.#original.split("\n").length + 1);
-      fill(this.#editor, field("New arguments", this.#box), h("p.muted", "They are scored again. Earlier approvals no longer count, and the old arguments are blocked."));
+      fill(
+        this.#editor,
+        field("New arguments", this.#box),
+        h(
+          "p.muted",
+          "They are scored again. Earlier approvals no longer count, and the old arguments are blocked.",
+        ),
+      );
     }
     this.draw(this.review, this.mayEdit);
     this.onEdit();
@@ -64,21 +74,34 @@ export class Approval {
     if (isOutdated || !review.decisions.includes("modify")) this.reset();
     Object.assign(this, { review, mayEdit });
     const text = review.arguments_text;
-    const edit = h("button.quiet", { "data-key": "e", "data-focus": "edit", onclick: this.#toggle }, this.#original === null ? "Edit" : "Discard changes", hint("e"));
+    const isEditing = this.#original !== null;
+    const edit = h(
+      "button.quiet",
+      { "data-key": !isEditing && "e", "data-focus": "edit", onclick: this.#toggle },
+      isEditing ? "Discard changes" : ["Edit", hint("e")],
+    );
     fill(
       this.#above,
-      review.impact_summary && h("div", h("h2", "Impact"), this.veil.over("impact", passage(review.impact_summary))),
+      review.impact_summary &&
+        h("div", h("h2", "Impact"), this.veil.over("impact", passage(review.impact_summary))),
       h(
         "div",
-        h("div.spread", h("h2", "Arguments", review.modified && h("span.muted", " changed by a reviewer")), mayEdit && text !== null && edit),
-        text === null ? notice("info", "The call's text is no longer stored.") : this.veil.over("arguments", h("div.code", passage(laidOut(text)))),
+        h(
+          "div.spread",
+          h("h2", "Arguments", review.modified && h("span.muted", " changed by a reviewer")),
+          mayEdit && text !== null && edit,
+        ),
+        text === null
+          ? notice("info", "The call's text is no longer stored.")
+          : this.veil.over("arguments", h("div.code", passage(laidOut(text)))),
       ),
     );
     const quoted = (name, words) => words && this.veil.over(name, passage(words));
     fill(
       this.#below,
       facts({
-        Justification: review.justification !== review.summary && quoted("justification", review.justification),
+        Justification:
+          review.justification !== review.summary && quoted("justification", review.justification),
         Resources: quoted("resources", review.resources),
         Context: quoted("context", review.context),
         Sequence: review.correlation_id,

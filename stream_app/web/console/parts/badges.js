@@ -3,7 +3,12 @@
 import { h } from "../dom.js";
 import { ACTIONS, titled } from "../words.js";
 
-const PRIORITIES = { urgent: ["bad", "▲▲"], high: ["caution", "▲"], normal: ["plain", "●"], low: ["plain", "▽"] };
+const PRIORITIES = {
+  urgent: ["bad", "▲▲"],
+  high: ["caution", "▲"],
+  normal: ["plain", "●"],
+  low: ["plain", "▽"],
+};
 const STANDINGS = {
   continue: ["good", "✓"],
   warn: ["warning", "!"],
@@ -12,9 +17,11 @@ const STANDINGS = {
   terminate: ["worst", "■"],
 };
 
-export const badge = (tone, text, shape) => h(`span.badge.${tone}`, shape && h("i", { "aria-hidden": "true" }, shape), text);
+export const badge = (tone, text, shape) =>
+  h(`span.badge.${tone}`, shape && h("i", { "aria-hidden": "true" }, shape), text);
 
-export const priorityBadge = (priority) => badge(PRIORITIES[priority][0], titled(priority), PRIORITIES[priority][1]);
+export const priorityBadge = (priority) =>
+  badge(PRIORITIES[priority][0], titled(priority), PRIORITIES[priority][1]);
 
 export const actionBadge = (action) => badge(STANDINGS[action][0], ACTIONS[action], STANDINGS[action][1]);
 

@@ -8,7 +8,8 @@ const FLOOR = HEIGHT - BOTTOM;
 
 const chartWidth = () => Math.min(720, innerWidth - 60);
 const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
-const hourOf = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const hourOf = (time) =>
+  new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
 function frame(width, label, most, ...marks) {
   return svg(
@@ -52,7 +53,12 @@ export function scoreChart(bins, thresholds) {
   const bars = bins.map((count, place) => {
     const height = ((FLOOR - TOP) * Math.log1p(count)) / Math.log1p(most);
     const range = `${fixed(place / bins.length)} to ${fixed((place + 1) / bins.length)}`;
-    const box = { x: LEFT + (span * place) / bins.length + 1, y: FLOOR - height, width: span / bins.length - 2, height };
+    const box = {
+      x: LEFT + (span * place) / bins.length + 1,
+      y: FLOOR - height,
+      width: span / bins.length - 2,
+      height,
+    };
     return svg("rect.light-bar", box, svg("title", `${range}: ${counted(count, "verdict")}`));
   });
   const lines = Object.entries(RUNGS).map(([name, word], place) => {
@@ -63,6 +69,12 @@ export function scoreChart(bins, thresholds) {
       svg(isLeft ? "text.end" : "text", { x: x + (isLeft ? -4 : 4), y: TOP + 13 * place + 8 }, word),
     );
   });
-  const ticks = [0, 0.25, 0.5, 0.75, 1].map((score) => svg("text.middle", { x: LEFT + span * score, y: HEIGHT - 6 }, String(score)));
-  return h("figure", frame(width, "Verdicts by score, with the thresholds", most, bars, lines, ticks), h("figcaption.muted", "Verdicts by score, on a log scale"));
+  const ticks = [0, 0.25, 0.5, 0.75, 1].map((score) =>
+    svg("text.middle", { x: LEFT + span * score, y: HEIGHT - 6 }, String(score)),
+  );
+  return h(
+    "figure",
+    frame(width, "Verdicts by score, with the thresholds", most, bars, lines, ticks),
+    h("figcaption.muted", "Verdicts by score, on a log scale"),
+  );
 }

@@ -9,15 +9,28 @@ export const card = (title, ...children) => h("section.card", title && h("h2", t
 export const heading = (title, lead, ...actions) =>
   h("div.heading", h("div", h("h1", title), lead && h("p.muted", lead)), h("div.row", actions));
 
-export const notice = (tone, ...children) => h(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, h("div", children));
+export const notice = (tone, ...children) =>
+  h(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, h("div", children));
 
-export const empty = (title, ...advice) => h("div.empty", h("h2", title), advice.map((line) => h("p.muted", line)));
+export const shadowBanner = (words) =>
+  h("div.shadow-banner", { role: "note" }, h("b", "Shadow mode. "), words);
+
+export const empty = (title, ...advice) =>
+  h(
+    "div.empty",
+    h("h2", title),
+    advice.map((line) => h("p.muted", line)),
+  );
 
 export const loading = () => h("div.empty.loading", { role: "status" }, h("p.muted", "Loading…"));
 
 export function failure(problem, retry) {
   if (!(problem instanceof Problem)) console.error(problem);
-  const actions = h("span.row", h("button", { onclick: retry }, "Try again"), h("a.button", { href: linkTo("queue") }, "Back to the queue"));
+  const actions = h(
+    "span.row",
+    h("button", { onclick: retry }, "Try again"),
+    h("a.button", { href: linkTo("queue") }, "Back to the queue"),
+  );
   return h("div.card", { role: "alert" }, empty("This page could not be shown", problem.message, actions));
 }
 
@@ -31,7 +44,10 @@ export function select(options, chosen, onChange) {
 
 /** A row whose value is missing is left out. */
 export const facts = (rows) =>
-  h("dl.facts", Object.entries(rows).map(([name, value]) => (value || value === 0) && [h("dt", name), h("dd", value)]));
+  h(
+    "dl.facts",
+    Object.entries(rows).map(([name, value]) => (value || value === 0) && [h("dt", name), h("dd", value)]),
+  );
 
 /** A column's name may end in a class for its cells, as in "Risk.numeric". */
 export function table(columns, rows) {
@@ -39,8 +55,22 @@ export function table(columns, rows) {
   const cell = (tag, place, ...content) => h([tag, ...named[place].slice(1)].join("."), ...content);
   return h(
     "table",
-    h("thead", h("tr", named.map(([name], place) => cell("th", place, { scope: "col" }, name)))),
-    h("tbody", rows.map((row) => h("tr", row.map((content, place) => cell("td", place, content))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        named.map(([name], place) => cell("th", place, { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((content, place) => cell("td", place, content)),
+        ),
+      ),
+    ),
   );
 }
 

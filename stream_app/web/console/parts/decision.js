@@ -34,9 +34,16 @@ const OUTCOMES = {
 
 export class Decision {
   #comment = h("textarea", { rows: 2, maxlength: 4000, "data-key": "m", oninput: () => this.drawButtons() });
-  #labels = LABELS.map((label, place) => h("input", { type: "radio", name: "label", value: label, "data-key": place + 1 }));
+  #labels = LABELS.map((label, place) =>
+    h("input", { type: "radio", name: "label", value: label, "data-key": place + 1 }),
+  );
   #noLabel = h("input", { type: "radio", name: "label", value: "", checked: true });
-  #labelRow = h("fieldset.segments", h("legend", "Label"), h("label", this.#noLabel, "None"), this.#labels.map((input) => h("label", input, titled(input.value))));
+  #labelRow = h(
+    "fieldset.segments",
+    h("legend", "Label"),
+    h("label", this.#noLabel, "None"),
+    this.#labels.map((input) => h("label", input, titled(input.value))),
+  );
   #state = h("div.stack");
   #buttons = h("div.stack");
   #problem = h("div");
@@ -70,33 +77,62 @@ export class Decision {
     this.#form.hidden = !this.me.decides || !review.decisions.length;
     this.#labelRow.hidden = review.kind === "sample";
     for (const input of this.#labels) input.disabled = this.#labelRow.hidden;
-    fill(this.#state, h("div.spread", h("h2", "Decision"), this.#claimButton()), this.#notices(), this.#standing());
+    fill(
+      this.#state,
+      h("div.spread", h("h2", "Decision"), this.#claimButton()),
+      this.#notices(),
+      this.#standing(),
+    );
     this.drawButtons();
-    const comments = review.comments.map((comment) => h("li", h("b", comment.reviewer), passage(comment.text)));
+    const comments = review.comments.map((comment) =>
+      h("li", h("b", comment.reviewer), passage(comment.text)),
+    );
     fill(this.#comments, comments.length > 0 && [h("h2", "Comments"), h("ul.items", comments)]);
   }
 
   #claimButton() {
     if (!this.me.decides || this.review.status !== "open" || this.#isTaken) return null;
     const onclick = () => this.#send({ decision: this.#isMine ? "unclaim" : "claim" });
-    return h("button.quiet", { "data-key": "c", "data-focus": "claim", onclick }, this.#isMine ? "Give back" : "Claim", hint("c"));
+    return h(
+      "button.quiet",
+      { "data-key": "c", "data-focus": "claim", onclick },
+      this.#isMine ? "Give back" : "Claim",
+      hint("c"),
+    );
   }
 
   #notices() {
     const { review, me } = this;
     const [tone, meaning] = OUTCOMES[review.status] ?? [];
-    const by = review.reviewers.length && !["timed_out", "void", "used", "expired"].includes(review.status) ? ` by ${review.reviewers.join(" and ")}` : "";
+    const by =
+      review.reviewers.length && !["timed_out", "void", "used", "expired"].includes(review.status)
+        ? ` by ${review.reviewers.join(" and ")}`
+        : "";
     const acknowledge = () => {
       this.#seenSeq = review.seen_seq;
       this.draw(review);
     };
-    const changed = review.kind === "session" ? "The risk rose after you opened this. Read the newest turns." : "The arguments changed after you opened this. Read them again.";
+    const changed =
+      review.kind === "session"
+        ? "The risk rose after you opened this. Read the newest turns."
+        : "The arguments changed after you opened this. Read them again.";
     return [
       tone && notice(tone, h("b", `${titled(review.status)}${by}. `), meaning),
-      this.#isTaken && notice("warning", h("b", `${review.claimed_by} has claimed this. `), "Take the next one, or wait for the claim to lapse."),
-      !this.#form.hidden && this.#isUnread && notice("warning", changed, " ", h("button.link", { onclick: acknowledge }, "I have read it")),
-      review.status === "open" && hasApproved(review, me) && notice("good", h("b", "You have approved this. "), "It now needs someone else."),
-      review.status === "open" && !me.decides && notice("info", "Your role can read reviews. Deciding needs the role reviewer."),
+      this.#isTaken &&
+        notice(
+          "warning",
+          h("b", `${review.claimed_by} has claimed this. `),
+          "Take the next one, or wait for the claim to lapse.",
+        ),
+      !this.#form.hidden &&
+        this.#isUnread &&
+        notice("warning", changed, " ", h("button.link", { onclick: acknowledge }, "I have read it")),
+      review.status === "open" &&
+        hasApproved(review, me) &&
+        notice("good", h("b", "You have approved this. "), "It now needs someone else."),
+      review.status === "open" &&
+        !me.decides &&
+        notice("info", "Your role can read reviews. Deciding needs the role reviewer."),
     ];
   }
 
@@ -107,8 +143,13 @@ export class Decision {
     return facts({
       Deadline: isOpen && countdown(review.deadline),
       "To be used": review.status === "approved" && review.kind === "tool_call" && countdown(review.deadline),
-      Claim: claimant(review) && [this.#isMine ? "Yours" : review.claimed_by, " · ", countdown(review.claimed_until)],
-      Approvals: review.kind === "tool_call" && isOpen && `${review.approvals} of ${review.approvals_needed}${names}`,
+      Claim: claimant(review) && [
+        this.#isMine ? "Yours" : review.claimed_by,
+        " · ",
+        countdown(review.claimed_until),
+      ],
+      Approvals:
+        review.kind === "tool_call" && isOpen && `${review.approvals} of ${review.approvals_needed}${names}`,
       Label: review.label && titled(review.label),
     });
   }
@@ -119,26 +160,57 @@ export class Decision {
     const button = (words, key, look, disabled, act) => {
       // The second half of a double click would land on whichever button took this one's place.
       const onclick = (event) => event.detail < 2 && act();
-      return h(`button.${look}`, { "data-key": key, "data-confirm": true, "data-focus": words, disabled: isStopped || disabled, onclick }, words, hint(key));
+      return h(
+        `button.${look}`,
+        {
+          "data-key": key,
+          "data-confirm": true,
+          "data-focus": words,
+          disabled: isStopped || disabled,
+          onclick,
+        },
+        words,
+        hint(key),
+      );
     };
-    const decisions = review.decisions.filter((verb) => verb in BUTTONS && !review.status.startsWith(verb)).map((verb) => {
-      const [words, key, look] = BUTTONS[verb];
-      const change = verb === "approve" ? this.subject.change : null;
-      const disabled = (LOOSENS.includes(verb) && this.#isUnread) || (verb === "approve" && !change && hasApproved(review, this.me));
-      const name = change?.words ?? (review.status === "approved" ? "Withdraw the approval" : words);
-      const decide = () => (change?.problem ? this.#fail(change.problem) : this.#decide(change?.body ?? { decision: verb }));
-      return button(name, key, look, disabled, decide);
-    });
-    const labels = review.decisions.includes("label") && LABELS.map((label, place) => button(titled(label), place + 1, "plain", false, () => this.#decide({ decision: "label", label })));
+    const decisions = review.decisions
+      .filter((verb) => verb in BUTTONS && !review.status.startsWith(verb))
+      .map((verb) => {
+        const [words, key, look] = BUTTONS[verb];
+        const change = verb === "approve" ? this.subject.change : null;
+        const disabled =
+          (LOOSENS.includes(verb) && this.#isUnread) ||
+          (verb === "approve" && !change && hasApproved(review, this.me));
+        const name = change?.words ?? (review.status === "approved" ? "Withdraw the approval" : words);
+        const decide = () =>
+          change?.problem ? this.#fail(change.problem) : this.#decide(change?.body ?? { decision: verb });
+        return button(name, key, look, disabled, decide);
+      });
+    const labels =
+      review.decisions.includes("label") &&
+      LABELS.map((label, place) =>
+        button(titled(label), place + 1, "plain", false, () => this.#decide({ decision: "label", label })),
+      );
     // A comment needs a command to ride on. These two leave the claim as it is.
-    const comment = () => this.#send({ decision: this.#isMine ? "claim" : "unclaim", comment: this.#comment.value });
+    const comment = () =>
+      this.#send({ decision: this.#isMine ? "claim" : "unclaim", comment: this.#comment.value });
     const mayComment = review.status === "open" && this.#comment.value.trim() !== "";
-    fill(this.#buttons, h("div.verbs", decisions, labels), mayComment && h("button.link", { disabled: isStopped, onclick: comment }, "Add the comment without deciding"));
+    fill(
+      this.#buttons,
+      h("div.verbs", decisions, labels),
+      mayComment &&
+        h("button.link", { disabled: isStopped, onclick: comment }, "Add the comment without deciding"),
+    );
   }
 
   #decide(body) {
     const label = this.#labels.find((input) => input.checked)?.value;
-    return this.#send({ label, comment: this.#comment.value.trim() || undefined, seen_seq: this.#seenSeq, ...body });
+    return this.#send({
+      label,
+      comment: this.#comment.value.trim() || undefined,
+      seen_seq: this.#seenSeq,
+      ...body,
+    });
   }
 
   #fail(message) {
@@ -158,7 +230,13 @@ export class Decision {
         if (hasApproved(after, this.me)) this.#seenSeq = after.seen_seq; // the change is their own
       }
     } catch (problem) {
-      this.#fail(problem.code === "changed" ? "Nothing was decided: it changed while you were reading." : problem.status === 409 ? `Nothing was changed. ${problem.message}` : problem.message);
+      this.#fail(
+        problem.code === "changed"
+          ? "Nothing was decided: it changed while you were reading."
+          : problem.status === 409
+            ? `Nothing was changed. ${problem.message}`
+            : problem.message,
+      );
     }
     await this.refresh().catch(() => {}); // the next live update reports an outage
     this.#busy = false;

@@ -7,9 +7,18 @@ import { field, notice } from "./blocks.js";
 import { passage } from "./passage.js";
 
 export class HeldAnswer {
-  #box = h("textarea", { rows: 3, "data-key": "e", placeholder: "Leave it empty to approve the draft as it is.", oninput: () => this.onEdit() });
+  #box = h("textarea", {
+    rows: 3,
+    "data-key": "e",
+    placeholder: "Leave it empty to approve the draft as it is.",
+    oninput: () => this.onEdit(),
+  });
   #above = h("div.stack");
-  #editor = h("div", field("Correction, shown in place of the draft", this.#box), h("button.link", { onclick: () => this.#copyDraft() }, "Start from the draft"));
+  #editor = h(
+    "div",
+    field("Correction, shown in place of the draft", this.#box),
+    h("button.link", { onclick: () => this.#copyDraft() }, "Start from the draft"),
+  );
   element = h("section.card.stack.subject", this.#above, this.#editor);
 
   constructor(veil, onEdit) {
@@ -35,19 +44,37 @@ export class HeldAnswer {
   draw(review, mayEdit) {
     this.review = review;
     this.#editor.hidden = !mayEdit || review.answer === null;
-    if (review.answer === null) return fill(this.#above, notice("info", "The answer's text is no longer stored."));
+    if (review.answer === null)
+      return fill(this.#above, notice("info", "The answer's text is no longer stored."));
     const part = (title, text, look = "") =>
-      h("div", h("h2", title), text ? this.veil.over(title, h(`div${look}`, passage(text))) : h("p.muted", "There is none."));
+      h(
+        "div",
+        h("h2", title),
+        text ? this.veil.over(title, h(`div${look}`, passage(text))) : h("p.muted", "There is none."),
+      );
     const needed = review.threshold === null ? "" : ` · needs ${fixed(review.threshold)}`;
     const confidence =
       review.score === null
         ? h("p.muted", "The judge did not check this draft. Compare it with the context yourself.")
-        : h("p.reading", h("b", fixed(review.score)), h("span.muted", `that the context supports the draft${needed}`));
+        : h(
+            "p.reading",
+            h("b", fixed(review.score)),
+            h("span.muted", `that the context supports the draft${needed}`),
+          );
     fill(
       this.#above,
       part("Query", review.query),
-      h("div.pair", part(review.modified ? "Corrected answer" : "Draft answer", review.answer, ".well.draft"), part("Context", review.context, ".well")),
-      h("div", h("h2", "Confidence"), confidence, review.justification !== review.summary && this.veil.over("reasoning", passage(review.justification))),
+      h(
+        "div.pair",
+        part(review.modified ? "Corrected answer" : "Draft answer", review.answer, ".well.draft"),
+        part("Context", review.context, ".well"),
+      ),
+      h(
+        "div",
+        h("h2", "Confidence"),
+        confidence,
+        review.justification !== review.summary && this.veil.over("reasoning", passage(review.justification)),
+      ),
     );
   }
 }

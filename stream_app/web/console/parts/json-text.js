@@ -15,8 +15,8 @@ export function indented(json) {
   let depth = 0;
   const line = () => `\n${"  ".repeat(depth)}`;
   const pieces = json.match(TOKENS).map((token) => {
-    if (token === "{" || token === "[") return (depth += 1), token + line();
-    if (token === "}" || token === "]") return (depth -= 1), line() + token;
+    if (token === "{" || token === "[") return ((depth += 1), token + line());
+    if (token === "}" || token === "]") return ((depth -= 1), line() + token);
     return token === "," ? token + line() : token === ":" ? ": " : token;
   });
   return pieces.join("");

@@ -10,9 +10,11 @@ const passed = new Set();
 /** The filters that the queue was last seen with, which "next" keeps to. */
 export const working = { filters: {} };
 
-export const claimant = (review) => (review.claimed_by && secondsUntil(review.claimed_until) > 0 ? review.claimed_by : null);
+export const claimant = (review) =>
+  review.claimed_by && secondsUntil(review.claimed_until) > 0 ? review.claimed_by : null;
 
-export const hasApproved = (review, me) => review.reviewers.some((name) => name.toLowerCase() === me.name.toLowerCase());
+export const hasApproved = (review, me) =>
+  review.reviewers.some((name) => name.toLowerCase() === me.name.toLowerCase());
 
 async function claim(review) {
   try {
@@ -28,9 +30,13 @@ export async function openNext(me, leaving = null) {
   if (!leaving) passed.clear();
   else {
     passed.add(leaving.id);
-    if (claimant(leaving) === me.name) await post(`reviews/${leaving.id}?turns=0`, { decision: "unclaim" }).catch(() => {}); // it lapses anyway
+    if (claimant(leaving) === me.name)
+      await post(`reviews/${leaving.id}?turns=0`, { decision: "unclaim" }).catch(() => {}); // it lapses anyway
   }
-  const { reviews } = await get("reviews", { ...working.filters, limit: Math.min(500, LOOK_AT + passed.size) });
+  const { reviews } = await get("reviews", {
+    ...working.filters,
+    limit: Math.min(500, LOOK_AT + passed.size),
+  });
   for (const review of reviews) {
     if (passed.has(review.id)) continue;
     const isFree = [null, me.name].includes(claimant(review)) && !hasApproved(review, me);

@@ -32,14 +32,22 @@ function marked(text, spans) {
 
 /** A long text starts cut short, and says so. `opened` remembers how much was asked for. */
 export function passage(text, quotes = [], opened = { chars: FIRST_CHARS }) {
-  const spans = quotes.map((quote) => find(text, quote)).filter(Boolean).sort(([a], [b]) => a - b);
+  const spans = quotes
+    .map((quote) => find(text, quote))
+    .filter(Boolean)
+    .sort(([a], [b]) => a - b);
   const element = h("div.passage");
   const draw = (chars) => {
     opened.chars = chars;
     const left = text.length - chars;
     const more = () => draw(chars + STEP_CHARS);
     const cited = spans.some(([, end]) => end > chars) ? ", with evidence in them" : "";
-    fill(element, marked(text.slice(0, chars), spans), left > 0 && h("button.more", { onclick: more }, `Show more: ${number(left)} characters are left${cited}`));
+    fill(
+      element,
+      marked(text.slice(0, chars), spans),
+      left > 0 &&
+        h("button.more", { onclick: more }, `Show more: ${number(left)} characters are left${cited}`),
+    );
   };
   draw(opened.chars ?? FIRST_CHARS);
   return element;

@@ -11,7 +11,11 @@ const y = (score) => TOP + (1 - (score ?? 0)) * (HEIGHT - TOP - BOTTOM);
 
 export function describePoint(point) {
   const turn = point.turn_index === null ? "Before any turn" : `Turn ${point.turn_index}`;
-  const source = point.frozen_by ? `, frozen (${spaced(point.frozen_by)})` : point.outside ? ", from another classifier" : "";
+  const source = point.frozen_by
+    ? `, frozen (${spaced(point.frozen_by)})`
+    : point.outside
+      ? ", from another classifier"
+      : "";
   return `${turn}: ${point.score === null ? "no score" : fixed(point.score)}${source}. ${ACTIONS[point.action]}.`;
 }
 
@@ -45,7 +49,13 @@ function mark(point, x, radius, onPick) {
     : point.outside
       ? svg("path.outside", { d: `M${cx} ${cy - 5}l5 9h-10z` })
       : svg("circle.scored", { cx, cy, r: radius });
-  return svg("g.point", { onclick: () => onPick(point) }, svg("title", describePoint(point)), svg("circle.reach", { cx, cy, r: 9 }), shape);
+  return svg(
+    "g.point",
+    { onclick: () => onPick(point) },
+    svg("title", describePoint(point)),
+    svg("circle.reach", { cx, cy, r: 9 }),
+    shape,
+  );
 }
 
 export function riskChart(risks, thresholds, onPick) {
@@ -55,8 +65,13 @@ export function riskChart(risks, thresholds, onPick) {
   const line = judged.map((point) => `${x(point.place).toFixed(1)},${y(point.score).toFixed(1)}`).join(" ");
   const peak = points.reduce((a, b) => (b.score > a.score ? b : a), points[0]);
   const ticks = points.filter(({ place }) => place % Math.ceil(points.length / 7) === 0);
-  const summary = peak ? `Risk by turn. Highest: ${describePoint(peak)} Latest: ${describePoint(points.at(-1))}` : "No scores yet.";
-  const legend = [points.some((point) => point.frozen_by) && "□ frozen: the judge gave no verdict", points.some((point) => point.outside) && "▲ another classifier"];
+  const summary = peak
+    ? `Risk by turn. Highest: ${describePoint(peak)} Latest: ${describePoint(points.at(-1))}`
+    : "No scores yet.";
+  const legend = [
+    points.some((point) => point.frozen_by) && "□ frozen: the judge gave no verdict",
+    points.some((point) => point.outside) && "▲ another classifier",
+  ];
   return h(
     "figure",
     svg(
@@ -64,13 +79,22 @@ export function riskChart(risks, thresholds, onPick) {
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": summary },
       [0, 0.5, 1].map((score) => svg("text.end", { x: LEFT - 6, y: y(score) + 4 }, String(score))),
       svg("path.axis", { d: `M${LEFT} ${TOP}V${y(0)}H${WIDTH - RIGHT}` }),
-      ticks.map((point) => svg("text.middle", { x: x(point.place), y: HEIGHT - 6 }, String(point.turn_index ?? ""))),
+      ticks.map((point) =>
+        svg("text.middle", { x: x(point.place), y: HEIGHT - 6 }, String(point.turn_index ?? "")),
+      ),
       svg("text", { x: WIDTH - RIGHT + 12, y: HEIGHT - 6 }, "turn"),
-      judged.length > 1 && svg("polygon.area", { points: `${x(judged[0].place)},${y(0)} ${line} ${x(judged.at(-1).place)},${y(0)}` }),
+      judged.length > 1 &&
+        svg("polygon.area", {
+          points: `${x(judged[0].place)},${y(0)} ${line} ${x(judged.at(-1).place)},${y(0)}`,
+        }),
       thresholdLines(thresholds),
       svg("polyline.risk", { points: line }),
       worthMarking(points).map((point) => mark(point, x, points.length > MOST_MARKS ? 1.5 : 3.5, onPick)),
     ),
-    legend.some(Boolean) && h("figcaption.row.muted", legend.map((words) => words && h("span", words))),
+    legend.some(Boolean) &&
+      h(
+        "figcaption.row.muted",
+        legend.map((words) => words && h("span", words)),
+      ),
   );
 }

@@ -22,16 +22,33 @@ export class Sliders {
   constructor(inForce, onMove) {
     Object.assign(this, { inForce, onMove, values: { ...inForce } });
     const rows = Object.entries(NAMES).map(([name, words]) => {
-      const input = h("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": words, oninput: () => this.#move(name, input.valueAsNumber) });
+      const input = h("input", {
+        type: "range",
+        min: 0,
+        max: 1,
+        step: 0.01,
+        "aria-label": words,
+        oninput: () => this.#move(name, input.valueAsNumber),
+      });
       this.#rows[name] = { input, shown: h("span.score") };
       return h("div.slider", h("div.spread", words, this.#rows[name].shown), input);
     });
-    this.element = h("div.stack", rows.slice(0, LADDER.length), h("details", h("summary", "Severe categories, escalation and confidence"), h("div.stack", rows.slice(LADDER.length))));
+    this.element = h(
+      "div.stack",
+      rows.slice(0, LADDER.length),
+      h(
+        "details",
+        h("summary", "Severe categories, escalation and confidence"),
+        h("div.stack", rows.slice(LADDER.length)),
+      ),
+    );
     this.#draw();
   }
 
   get changes() {
-    return Object.fromEntries(Object.entries(this.values).filter(([name, value]) => value !== this.inForce[name]));
+    return Object.fromEntries(
+      Object.entries(this.values).filter(([name, value]) => value !== this.inForce[name]),
+    );
   }
 
   reset() {
@@ -55,7 +72,11 @@ export class Sliders {
   #draw() {
     for (const [name, { input, shown }] of Object.entries(this.#rows)) {
       input.value = this.values[name];
-      fill(shown, name in this.changes && `${fixed(this.inForce[name])} → `, h("b", fixed(this.values[name])));
+      fill(
+        shown,
+        name in this.changes && `${fixed(this.inForce[name])} → `,
+        h("b", fixed(this.values[name])),
+      );
     }
   }
 }

@@ -25,15 +25,36 @@ export class Transcript {
     const [first, next] = [turns[0]?.position ?? 0, (turns.at(-1)?.position ?? -1) + 1];
     const list = this.#list;
     const [top, wasAtEnd] = [list.scrollTop, list.scrollTop + list.clientHeight >= list.scrollHeight - 8];
-    const range = turns.length < count ? `${number(first + 1)}–${number(next)} of ${counted(count, "turn")}` : counted(count, "turn");
+    const range =
+      turns.length < count
+        ? `${number(first + 1)}–${number(next)} of ${counted(count, "turn")}`
+        : counted(count, "turn");
     fill(this.#head, h("h2", "Transcript ", h("span.muted", range)), count > 0 && this.veil.toggle());
-    const risks = new Map(timeline.risks.map((point) => [point.position, point]));
+    const risks = Map.groupBy(timeline.risks, (point) => point.position);
     fill(
       list,
-      !count && h("li", empty("No text is stored", timeline.lost_turns ? "It was erased, or has expired. The scores and decisions remain." : "This session has had no turns.")),
-      count > 0 && !first && timeline.lost_turns > 0 && h("li.gap", `${counted(timeline.lost_turns, "earlier turn")} erased or expired`),
+      !count &&
+        h(
+          "li",
+          empty(
+            "No text is stored",
+            timeline.lost_turns
+              ? "It was erased, or has expired. The scores and decisions remain."
+              : "This session has had no turns.",
+          ),
+        ),
+      count > 0 &&
+        !first &&
+        timeline.lost_turns > 0 &&
+        h("li.gap", `${counted(timeline.lost_turns, "earlier turn")} erased or expired`),
       first > 0 && this.#pager(`Show earlier turns (${number(first)})`, first - 1),
-      turns.map((turn) => this.#turn(turn, risks.get(turn.position), evidence.filter((cited) => cited.turn_index === turn.index))),
+      turns.map((turn) =>
+        this.#turn(
+          turn,
+          risks.get(turn.position) ?? [],
+          evidence.filter((cited) => cited.turn_index === turn.index),
+        ),
+      ),
       next < count && this.#pager(`Show later turns (${number(count - next)})`, next),
     );
     list.scrollTop = wasAtEnd ? list.scrollHeight : top;
@@ -56,11 +77,22 @@ export class Transcript {
     return h("li.pager", h("button", { onclick: () => this.jump(position) }, words));
   }
 
-  #turn(turn, point, cited) {
+  #turn(turn, points, cited) {
+    const [judged, outside] = [false, true].map((wanted) =>
+      points.findLast((point) => point.outside === wanted),
+    );
+    const scores = [
+      outside && `outside score ${fixed(outside.score)}`,
+      judged && `risk ${fixed(judged.score)}`,
+    ];
     if (!this.#opened.has(turn.position)) this.#opened.set(turn.position, {});
     const quotes = cited.map((each) => each.evidence).filter(Boolean);
     const described = quotes.filter((quote) => !isQuoted(turn.text, quote));
-    const text = h("div", passage(turn.text, quotes, this.#opened.get(turn.position)), described.map((words) => h("p.remark", "The judge: ", words)));
+    const text = h(
+      "div",
+      passage(turn.text, quotes, this.#opened.get(turn.position)),
+      described.map((words) => h("p.remark", "The judge: ", words)),
+    );
     return [
       turn.gap > 0 && h("li.gap", `${counted(turn.gap, "message")} never arrived`),
       h(
@@ -72,8 +104,8 @@ export class Transcript {
           h("span.muted", `turn ${turn.index}`),
           turn.revision && badge("info", `Revision of turn ${turn.index}`, "✎"),
           cited.map((each) => badge("warning", `Evidence ${fixed(each.risk_contribution)}`, "⚑")),
-          point?.frozen_by && badge("info", `Frozen: ${spaced(point.frozen_by)}`, "□"),
-          point && h("span.score", `${point.outside ? "outside score" : "risk"} ${fixed(point.score)}`),
+          judged?.frozen_by && badge("info", `Frozen: ${spaced(judged.frozen_by)}`, "□"),
+          points.length > 0 && h("span.score", scores.filter(Boolean).join(" · ")),
         ),
         this.veil.over(`turn ${turn.seq} ${turn.position}`, text),
       ),

@@ -14,7 +14,9 @@ export class Veil {
   }
 
   get isOn() {
-    return this.#chosen ?? (preference("blur") === "always" || (preference("blur") === "severe" && this.severe));
+    return (
+      this.#chosen ?? (preference("blur") === "always" || (preference("blur") === "severe" && this.severe))
+    );
   }
 
   /** `name` keeps it lifted when the page is drawn again. */
@@ -26,7 +28,11 @@ export class Veil {
       content.tabIndex = -1;
       content.focus({ preventScroll: true });
     };
-    const cover = h("div.veil", h("div", { inert: true }, content), h("button", { onclick: lift }, h("span", "Show text")));
+    const cover = h(
+      "div.veil",
+      h("div", { inert: true }, content),
+      h("button", { onclick: lift }, h("span", "Show text")),
+    );
     return cover;
   }
 
@@ -36,6 +42,11 @@ export class Veil {
       this.#lifted.clear();
       this.redraw();
     };
-    return h("button.quiet", { "data-key": "b", "data-focus": "veil", onclick: flip }, this.isOn ? "Show all" : "Blur all", hint("b"));
+    return h(
+      "button.quiet",
+      { "data-key": "b", "data-focus": "veil", onclick: flip },
+      this.isOn ? "Show all" : "Blur all",
+      hint("b"),
+    );
   }
 }
