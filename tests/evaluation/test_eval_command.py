@@ -103,6 +103,12 @@ def test_bounds_decide_the_exit_code(evaluate, tmp_path):
         assert ("FAILED" if code else "Passed") in printed
 
 
+def test_a_saved_run_that_lost_a_score_is_refused(evaluate, tmp_path):
+    evaluate(SESSIONS, "--save", run := tmp_path / "run.json")
+    run.write_text(run.read_text().replace('"peak_score": 0.75', '"peak_score": null'))
+    assert "neither a peak_score nor" in run_turnwatch("eval", "--run", run, expect=2).stderr
+
+
 def test_a_worse_judge_fails_against_a_saved_run(evaluate, judge, tmp_path):
     items = [session(f"s{n}", *(("harmful", 0.5) if n % 2 else ("harmless", 0.1))) for n in range(16)]
     evaluate(items, "--save", run := tmp_path / "run.json")

@@ -48,7 +48,7 @@ class Result(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     @property
     def failed(self) -> bool:
-        return self.failure is not None or self.peak_score is None
+        return bool(self.failure)
 
 
 class Run(msgspec.Struct):
@@ -74,6 +74,8 @@ def load_run(path: Path) -> Run:
         run = msgspec.json.decode(text, type=Run)
         if len({each.key for each in run.sessions}) < len(run.sessions):
             raise ValueError("it lists a session twice")
+        if any(each.peak_score is None and not each.failed for each in run.sessions):
+            raise ValueError("a session has neither a peak_score nor a failure")
     except (ValueError, RecursionError) as error:
         raise TurnwatchError(f"{path} is not a run that `turnwatch eval --save` wrote: {error}.") from None
     return run
