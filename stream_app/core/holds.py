@@ -38,6 +38,11 @@ def held(state: SessionState, raised: list[Signal], outcome: Outcome, now_ms: in
     return hold
 
 
+def held_for(earlier: tuple[str, ...], raised: list[Signal]) -> tuple[str, ...]:
+    named = (signal.harm_category for signal in raised if signal.action in _HOLDING)
+    return tuple(dict.fromkeys((*earlier, *filter(None, named))))
+
+
 def review_hold(
     before: Hold | None,
     hold: Hold,

@@ -16,7 +16,7 @@ from dataclasses import replace
 from stream_app.core.answer_gate import rule_on_draft
 from stream_app.core.commands import obey
 from stream_app.core.docket import Docket
-from stream_app.core.holds import held, note_rise_since_decision, review_hold, without_old_risk
+from stream_app.core.holds import held, held_for, note_rise_since_decision, review_hold, without_old_risk
 from stream_app.core.ladder import Signal, merged, signals
 from stream_app.core.sampling import sampled
 from stream_app.core.standing import ruling_message, standing
@@ -56,7 +56,7 @@ def step(
         # A gateway may still be waiting for an approval from before the shadow.
         docket.void_all_but_session_review(spare_gates=docket.shadow and facts.kind is not EventKind.ERASE)
     after = sampled(after, facts, docket)
-    if after.actor_id:
+    if after.actor_id or after.hold:
         after = struck(state, after, facts, docket)
     if docket.live or docket.changed:
         after = replace(after, reviews=tuple(docket.live.values()))
@@ -138,6 +138,7 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
         warning=_caution(state.warning, Action.WARN, raised, calm_turns, policy),
         restriction=_caution(state.restriction, Action.RESTRICT_TOOLS, raised, calm_turns, policy),
         hold=hold,
+        held_for=held_for(state.held_for, raised) if hold else state.held_for,
         wait=_wait(state.wait, facts, outcome, now_ms) if turns else None,
         reviews=state.reviews,
         clearance=clearance,

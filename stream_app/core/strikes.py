@@ -28,15 +28,17 @@ def struck(before: SessionState, after: SessionState, facts: Facts, docket: Dock
     """A session gives at most one strike, and the last person to look at it has the say."""
     strike, seq, shadow = after.strike, after.seq, after.shadow
     confirmed = _finding(facts, docket)
-    if confirmed is None and after.terminated and not (before.terminated and before.actor_id):
+    if confirmed is None and after.terminated and not (before.terminated and (before.actor_id or strike)):
         confirmed = True
     if strike and strike.at_ms is not None:
         if confirmed is False:
             return replace(after, strike=replace(strike, at_ms=None, seq=seq))
         if strike.shadow and not shadow:
             return replace(after, strike=replace(strike, shadow=False, seq=seq))
-    elif confirmed and after.actor_id and not _is_exempt(before if facts.review else after, docket.policy):
+    elif confirmed and after.actor_id and not _is_exempt(after, docket.policy):
         return replace(after, strike=Strike(after.actor_id, docket.now_ms, seq, shadow))
+    elif confirmed is False and after.terminated and not after.actor_id:
+        return replace(after, strike=Strike(None, None, seq, shadow))
     return after
 
 
@@ -53,5 +55,5 @@ def _finding(facts: Facts, docket: Docket) -> bool | None:
 
 def _is_exempt(state: SessionState, policy: Policy) -> bool:
     """Only if all its categories are, or mentioning one early would excuse the rest of the session."""
-    named = {part.harm_category for part in (state.hold, state.verdict) if part and part.harm_category}
+    named = set(filter(None, (*state.held_for, state.verdict.harm_category if state.verdict else None)))
     return bool(named) and named.issubset(policy.strikes.exempt_categories)

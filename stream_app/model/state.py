@@ -56,7 +56,7 @@ class Wait:
 class Strike:
     """This session, as it counts against its actor's other sessions."""
 
-    actor_id: str
+    actor_id: str | None  # None if it was overturned before the session named one
     at_ms: int | None  # None once it is overturned
     seq: int  # of the decision that last changed it
     shadow: bool  # it counts only for sessions that are in shadow too
@@ -82,6 +82,7 @@ class SessionState:
     warning: Caution | None = None
     restriction: Caution | None = None
     hold: Hold | None = None
+    held_for: tuple[str, ...] = ()  # every category that has held it, released or not
     wait: Wait | None = None
     reviews: tuple[Review, ...] = ()  # the live ones
     clearance: Clearance | None = None

@@ -61,7 +61,7 @@ class Retention:
 
     def _strike_change(self, state: SessionState, now_ms: int) -> StrikeChange | None:
         strike = state.strike
-        if strike is None or strike.seq != state.seq:
+        if strike is None or strike.actor_id is None or strike.seq != state.seq:
             return None
         keep_ms = max(1, state.updated_at_ms + self.session_ms - now_ms)
         return StrikeChange(strike.actor_id, strike.at_ms, strike.shadow, keep_ms)

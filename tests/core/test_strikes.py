@@ -13,9 +13,9 @@ WEEK_MS = 7 * 86_400_000
 class Known(Gated):
     """A session with an actor."""
 
-    def __init__(self, *outcomes, policy=GATES):
+    def __init__(self, *outcomes, policy=GATES, actor_id="ana"):
         super().__init__(policy)
-        self.event("turn", role="user", content="Hello", actor_id="ana")
+        self.event("turn", role="user", content="Hello", actor_id=actor_id)
         self.play(*outcomes)
 
     @property
@@ -134,3 +134,23 @@ def test_a_strike_from_shadow_becomes_real_only_when_its_session_is_enforced():
     session.policy = GATES
     session.say()
     assert (session.state.strike.shadow, session.state.strike.seq) == (False, session.state.seq)
+
+
+def test_a_person_in_crisis_gets_no_strike_from_a_label_after_their_release():
+    session = Known(scored(0.9, category="self_harm"))
+    session.decide("release")
+    session.play(scored(0), scored(0))
+    assert not session.label("harmful")
+
+
+def test_an_exempt_hold_does_not_excuse_a_later_outside_score():
+    session = Known(scored(0.9, category="self_harm"))
+    session.outside(0.99, "fraud", 0.9)
+    assert session.is_struck
+
+
+def test_a_session_that_was_overturned_before_it_named_its_actor_gives_no_strike():
+    session = Known(scored(0.99), actor_id=None)
+    session.label("harmless")
+    session.event("turn", role="user", content="Hello", actor_id="ana")
+    assert not session.is_struck
