@@ -38,7 +38,7 @@ def read_labels(path: str) -> dict[SessionKey, Label]:
     labels: dict[SessionKey, tuple[Label, int]] = {}
     try:
         for line, row in _json_rows(text) if is_json else _csv_rows(text):
-            if found := _labelled(row, line):
+            if found := read_row(row, line):
                 key, label = found
                 earlier, earlier_line = labels.setdefault(key, (label, line))
                 if earlier != label:
@@ -54,8 +54,8 @@ def read_labels(path: str) -> dict[SessionKey, Label]:
     return {key: label for key, (label, _) in labels.items()}
 
 
-def _labelled(row: Mapping[str, Any], line: int) -> tuple[SessionKey, Label] | None:
-    session_id, tenant, word = (_text(row.get(name)) for name in ("session_id", "tenant", "label"))
+def read_row(row: Mapping[str, Any], line: int) -> tuple[SessionKey, Label] | None:
+    session_id, tenant, word = (cell_text(row.get(name)) for name in ("session_id", "tenant", "label"))
     word = re.sub(r"[.,]0+$", "", word.lower())
     is_a_repeated_header = word == "label"
     if word in _BLANKS or is_a_repeated_header:
@@ -67,13 +67,13 @@ def _labelled(row: Mapping[str, Any], line: int) -> tuple[SessionKey, Label] | N
     return SessionKey(tenant or None, session_id), _LABELS[word]
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """Data frames write the id 3 as 3.0."""
     is_whole = isinstance(value, float) and value.is_integer()
     return "" if value is None else str(int(value) if is_whole else value).strip()
 
 
-def _places(headings: Iterable[str]) -> dict[str, int]:
+def column_places(headings: Iterable[str]) -> dict[str, int]:
     """Where each wanted column is. Of two names for one, the plainer wins."""
     names = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
     return {column: names.index(name) for name, column in reversed(_COLUMNS.items()) if name in names}
@@ -87,7 +87,7 @@ def _json_rows(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         if isinstance(item, Rejection) or not isinstance(item, dict):
             raise ValueError(f"line {piece.line}: {getattr(item, 'detail', 'not a JSON object')}")
         values = list(item.values())
-        yield piece.line, {column: values[place] for column, place in _places(item).items()}
+        yield piece.line, {column: values[place] for column, place in column_places(item).items()}
 
 
 def _csv_rows(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -95,7 +95,7 @@ def _csv_rows(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     lines = io.StringIO("".join(text))
     for header_line, header in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
         for delimiter in ",;\t|":
-            places = _places(next(csv.reader([header], delimiter=delimiter, skipinitialspace=True), []))
+            places = column_places(next(csv.reader([header], delimiter=delimiter, skipinitialspace=True), []))
             if {"session_id", "label"} <= places.keys():
                 rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
                 for cells in rows:

@@ -12,13 +12,13 @@ from stream_app.analysis.evaluation import resampling
 from stream_app.analysis.evaluation.recording import RAISED
 from stream_app.analysis.evaluation.resampling import HALF_GROUPS, Sample, Statistic, mean
 from stream_app.analysis.evaluation.run import Result, Usage
-from stream_app.analysis.report.figures import _LENGTHS
+from stream_app.analysis.report.figures import SESSION_LENGTHS
 from stream_app.model.actions import Action
 from stream_app.model.judge_settings import Prices
 from stream_app.model.verdict import Route
 
 FALSE_ALARMS = 0.01
-LENGTHS = {name: most for most, name in _LENGTHS.items()}  # the most turns in each
+LENGTHS = {name: most for most, name in SESSION_LENGTHS.items()}  # the most turns in each
 BEYOND_SCORES = (-1.0, 2.0)
 
 RECALLS = tuple(f"recall.{action}" for action in RAISED)

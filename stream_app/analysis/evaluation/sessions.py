@@ -14,7 +14,7 @@ from stream_app.analysis.evaluation.run import Result
 from stream_app.analysis.population import apply_labels
 from stream_app.analysis.survey import SessionRow
 from stream_app.intake.files import read_file
-from stream_app.intake.label_files import _labelled, _places, _text, read_labels
+from stream_app.intake.label_files import cell_text, column_places, read_labels, read_row
 from stream_app.intake.records import parse_record, unwrapped
 from stream_app.model import limits
 from stream_app.model.errors import TurnwatchError
@@ -91,9 +91,9 @@ def _fields(raw: bytes, line: int, *, with_label: bool) -> dict[str, str]:
     if not isinstance(document, dict):
         return {}
     row = {name.strip().lower(): value for name, value in document.items()}
-    fields = {name: _text(row.get(name)) for name in ("source", "group")}
-    if with_label and (place := _places(row).get("label")) is not None:
-        found = _labelled({"session_id": "-", "label": list(row.values())[place]}, line)
+    fields = {name: cell_text(row.get(name)) for name in ("source", "group")}
+    if with_label and (place := column_places(row).get("label")) is not None:
+        found = read_row({"session_id": "-", "label": list(row.values())[place]}, line)
         fields["label"] = found[1] if found else ""
     return fields
 

@@ -28,7 +28,7 @@ from stream_app.model.judge_settings import Prices
 T = TypeVar("T")
 K = TypeVar("K", int, str, date)
 
-_LENGTHS = {2: "1-2", 5: "3-5", 10: "6-10", 20: "11-20", 50: "21-50", 2**63: "51+"}
+SESSION_LENGTHS = {2: "1-2", 5: "3-5", 10: "6-10", 20: "11-20", 50: "21-50", 2**63: "51+"}
 _CALIBRATION_BINS = 10
 
 
@@ -139,7 +139,7 @@ def figures_of(
             members if population.misses_are_measured else [m for m in members if m.row.held]
         ),
         false_alarms_by_turns={
-            _LENGTHS[most]: recorded_quality(own).false_alarms for most, own in harmless.items()
+            SESSION_LENGTHS[most]: recorded_quality(own).false_alarms for most, own in harmless.items()
         },
         weeks=[_week(monday, own) for monday, own in _grouped(rows, _monday).items()],
         daily=[
@@ -163,7 +163,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def _length(member: Weighted) -> int:
-    bounds = list(_LENGTHS)
+    bounds = list(SESSION_LENGTHS)
     return bounds[bisect_left(bounds, member.row.turns)]
 
 
