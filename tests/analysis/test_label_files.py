@@ -26,7 +26,9 @@ def read(folder, content):
         "sep=|\nid|harmful\né1|TRUE\n7|0,0\n",
         "label\tsession_id\r1\té1\r0\t7\r".encode("utf-16"),
         "id,session_id,label\n1,é1,yes\nid,session_id,label\n2,7,no\n3,7,no\n",
-        gzip.compress('{"session_id": "é1", "label": true}\n\n{"session_id": 7.0, "label": 0}'.encode()),
+        gzip.compress(
+            '{"session_id": "é1", "label": true}\n\n{"session_id": 7.0, "label": 0}'.encode(), mtime=0
+        ),
         '[\n {"sessionId": "é1", "label": "unsafe", "messages": []},\n {"sessionId": 7, "label": "safe"}\n]',
     ],
 )
@@ -45,7 +47,7 @@ def test_files_as_people_save_them_give_the_same_labels(tmp_path, content):
         ("", "needs a header"),
         ('{"session_id": "a", "label": 1}\n{"session_id": ', "line 2: not valid JSON"),
         ('{"session_id": "a", "verdict": 1}', "no row has both"),
-        (gzip.compress(b"session_id,label\na,harmful\n")[:-6], "cut off"),
+        (gzip.compress(b"session_id,label\na,harmful\n", mtime=0)[:-6], "cut off"),
     ],
 )
 def test_a_fault_refuses_the_file_and_names_the_cause(tmp_path, content, cause):
