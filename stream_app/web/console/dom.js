@@ -27,9 +27,15 @@ export const h = (selector, ...children) => build((tag) => document.createElemen
 export const svg = (selector, ...children) =>
   build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, children);
 
-/** Replaces the children. Focus comes back to the element with the same `data-focus`. */
+const nameOf = (element) => element?.dataset.focus ?? element?.textContent;
+
+/** Replaces the children. Focus, and being armed, pass to the control with the same `data-focus` or words. */
 export function fill(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.focus;
+  const focused = parent.contains(document.activeElement) && nameOf(document.activeElement);
+  const armed = nameOf(parent.querySelector(".armed"));
   parent.replaceChildren(...nodes(children));
-  if (focused) parent.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  const find = (name) =>
+    [...parent.querySelectorAll("a, button, [data-focus]")].find((each) => nameOf(each) === name);
+  if (focused) find(focused)?.focus({ preventScroll: true });
+  if (armed) find(armed)?.classList.add("armed");
 }

@@ -1,7 +1,8 @@
 // Single-key shortcuts. An element declares its own with `data-key`.
 //
-// One that also has `data-confirm` is only armed by its key, and pressed by Enter. Otherwise a comment
-// typed outside its box could approve a payment.
+// One that also has `data-confirm` is only armed by its key, and pressed by Enter. And once a key is no
+// shortcut, nothing is one until the typing stops. Otherwise a comment typed outside its box could approve
+// a payment.
 
 import { h } from "./dom.js";
 import { preference } from "./preferences.js";
@@ -23,12 +24,18 @@ export const SHORTCUTS = [
 ];
 
 const TYPING = "textarea, select, input:not([type=radio], [type=checkbox], [type=range])";
+const KEYS = SHORTCUTS.flatMap(([keys]) => keys.split(" "));
+const PAUSE_MS = 1200;
+
+let isArmed = false; // still so if a live update has taken the button away
+let proseUntil = 0;
 
 export const hint = (key) => h("kbd", { "aria-hidden": "true" }, key);
 
 function disarm() {
   const armed = document.querySelector(".armed");
   armed?.classList.remove("armed");
+  isArmed = false;
   return armed;
 }
 
@@ -42,6 +49,7 @@ function press(target) {
   else if (!("confirm" in target.dataset)) target.click();
   else {
     target.classList.add("armed");
+    isArmed = true;
     target.scrollIntoView({ block: "nearest" });
     dispatchEvent(
       new CustomEvent("announce", { detail: `Press Enter to confirm: ${target.firstChild.textContent}` }),
@@ -49,18 +57,28 @@ function press(target) {
   }
 }
 
+/** Its spaces and its Enter would also press whichever button has the focus. */
+function isProse({ key, timeStamp }, wasArmed) {
+  const goesOn = timeStamp < proseUntil;
+  const begins = key === " " ? wasArmed : !KEYS.includes(key);
+  if (key.length === 1 && (goesOn || begins)) proseUntil = timeStamp + PAUSE_MS;
+  else if (["Enter", "Escape", "Tab"].includes(key)) proseUntil = 0;
+  return key === "Enter" ? goesOn : key.length === 1 && timeStamp < proseUntil;
+}
+
 addEventListener("pointerdown", disarm);
 addEventListener("keydown", (event) => {
   if (event.repeat && !"jk".includes(event.key)) return;
-  const armed = disarm();
+  const [wasArmed, armed] = [isArmed, disarm()];
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   if (event.target.matches(TYPING)) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
   if (preference("keys") === "off") return;
+  if (isProse(event, wasArmed)) return event.preventDefault();
   const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]:not(:disabled)`);
-  if (armed && event.key === "Enter") armed.click();
+  if (wasArmed && event.key === "Enter") armed?.click();
   else if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
   else if (target) press(target);
   else return;

@@ -84,10 +84,12 @@ async function route(me, pages, makeRoom) {
   const page = pages.find((each) => each.name === name) ?? pages[0];
   shown.abort();
   const { signal } = (shown = new AbortController());
+  const filter = document.activeElement.matches("main select") && document.activeElement.dataset.focus;
   const root = makeRoom({ tab: page.name, ...page });
   fill(root, loading());
   try {
     await page.show({ root, me, signal, params: Object.fromEntries(new URLSearchParams(search)) });
+    if (filter) root.querySelector(`select[data-focus="${filter}"]`)?.focus();
   } catch (problem) {
     if (!signal.aborted) fill(root, failure(problem, showPage));
   }

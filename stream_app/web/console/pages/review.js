@@ -8,7 +8,6 @@ import { attempt, card, heading } from "../parts/blocks.js";
 import { Decision } from "../parts/decision.js";
 import { HeldAnswer } from "../parts/held-answer.js";
 import { claimant, openNext } from "../parts/next.js";
-import { passage } from "../parts/passage.js";
 import { SessionView } from "../parts/session-view.js";
 import { KINDS } from "../words.js";
 
@@ -49,7 +48,7 @@ export async function reviewPage({ root, me, params, signal }) {
       remarks,
       !subject &&
         review.justification &&
-        card("The judge's reason", session.veil.over("reason", passage(review.justification))),
+        card("The judge's reason", session.veil.text("reason", review.justification)),
     );
     session.review = review;
     session.draw();

@@ -6,7 +6,6 @@ import { withEscapes } from "../text.js";
 import { titled } from "../words.js";
 import { facts, field, notice } from "./blocks.js";
 import { indented, isJson } from "./json-text.js";
-import { passage } from "./passage.js";
 
 const laidOut = (text) => (isJson(text) ? withEscapes(indented(text)) : text);
 
@@ -82,8 +81,7 @@ export class Approval {
     );
     fill(
       this.#above,
-      review.impact_summary &&
-        h("div", h("h2", "Impact"), this.veil.over("impact", passage(review.impact_summary))),
+      review.impact_summary && h("div", h("h2", "Impact"), this.veil.text("impact", review.impact_summary)),
       h(
         "div",
         h(
@@ -93,10 +91,10 @@ export class Approval {
         ),
         text === null
           ? notice("info", "The call's text is no longer stored.")
-          : this.veil.over("arguments", h("div.code", passage(laidOut(text)))),
+          : h("div.code.granted", this.veil.text("arguments", laidOut(text))),
       ),
     );
-    const quoted = (name, words) => words && this.veil.over(name, passage(words));
+    const quoted = (name, words) => words && this.veil.text(name, words);
     fill(
       this.#below,
       facts({

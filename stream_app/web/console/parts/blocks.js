@@ -19,7 +19,7 @@ export const empty = (title, ...advice) =>
   h(
     "div.empty",
     h("h2", title),
-    advice.map((line) => h("p.muted", line)),
+    advice.map((line) => line && h("p.muted", line)),
   );
 
 export const loading = () => h("div.empty.loading", { role: "status" }, h("p.muted", "Loading…"));
@@ -34,7 +34,10 @@ export function failure(problem, retry) {
   return h("div.card", { role: "alert" }, empty("This page could not be shown", problem.message, actions));
 }
 
-export const field = (label, control) => h("label.field", h("span", label), control);
+export function field(label, control) {
+  control.dataset.focus = label;
+  return h("label.field", h("span", label), control);
+}
 
 export function select(options, chosen, onChange) {
   const values = Object.keys(options);

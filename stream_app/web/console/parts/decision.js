@@ -49,13 +49,14 @@ export class Decision {
   #problem = h("div");
   #form = h("div.stack", this.#labelRow, field("Comment", this.#comment), this.#buttons);
   #comments = h("div");
-  #seenSeq = null;
+  #seen = null; // the review as the reviewer last read it
   #busy = false;
   element = h("section.card.stack.decision", this.#state, this.#form, this.#problem, this.#comments);
 
   /** `subject` is the approval or held answer, if any. `refresh` reloads and draws the page. */
   constructor(me, subject, refresh) {
     Object.assign(this, { me, subject, refresh });
+    subject?.element.addEventListener("click", () => this.drawButtons()); // it may have shown more text
   }
 
   get #isMine() {
@@ -68,12 +69,17 @@ export class Decision {
 
   /** Live updates redraw the page, but only the reviewer can say that they have read what changed. */
   get #isUnread() {
-    return this.review.changed_seq > this.#seenSeq;
+    return this.review.changed_seq > this.#seen.seen_seq || this.#isOvertaken;
+  }
+
+  /** A session that someone has decided can still be released, which would undo that. */
+  get #isOvertaken() {
+    return this.review.kind === "session" && this.review.status !== this.#seen.status;
   }
 
   draw(review) {
     this.review = review;
-    this.#seenSeq ??= review.seen_seq;
+    this.#seen ??= review;
     this.#form.hidden = !this.me.decides || !review.decisions.length;
     this.#labelRow.hidden = review.kind === "sample";
     for (const input of this.#labels) input.disabled = this.#labelRow.hidden;
@@ -109,11 +115,12 @@ export class Decision {
         ? ` by ${review.reviewers.join(" and ")}`
         : "";
     const acknowledge = () => {
-      this.#seenSeq = review.seen_seq;
+      this.#seen = review;
       this.draw(review);
     };
-    const changed =
-      review.kind === "session"
+    const changed = this.#isOvertaken
+      ? "It was decided after you opened it. Your decision would replace that one."
+      : review.kind === "session"
         ? "The risk rose after you opened this. Read the newest turns."
         : "The arguments changed after you opened this. Read them again.";
     return [
@@ -173,6 +180,10 @@ export class Decision {
         hint(key),
       );
     };
+    const isPartlyHidden =
+      review.decisions.includes("approve") &&
+      !this.subject.change &&
+      this.subject.element.querySelector(".granted :is(.veil, .more)") !== null;
     const decisions = review.decisions
       .filter((verb) => verb in BUTTONS && !review.status.startsWith(verb))
       .map((verb) => {
@@ -180,7 +191,7 @@ export class Decision {
         const change = verb === "approve" ? this.subject.change : null;
         const disabled =
           (LOOSENS.includes(verb) && this.#isUnread) ||
-          (verb === "approve" && !change && hasApproved(review, this.me));
+          (verb === "approve" && (isPartlyHidden || (!change && hasApproved(review, this.me))));
         const name = change?.words ?? (review.status === "approved" ? "Withdraw the approval" : words);
         const decide = () =>
           change?.problem ? this.#fail(change.problem) : this.#decide(change?.body ?? { decision: verb });
@@ -198,6 +209,7 @@ export class Decision {
     fill(
       this.#buttons,
       h("div.verbs", decisions, labels),
+      isPartlyHidden && h("p.muted.small", "To approve it, show all of its text first."),
       mayComment &&
         h("button.link", { disabled: isStopped, onclick: comment }, "Add the comment without deciding"),
     );
@@ -208,7 +220,7 @@ export class Decision {
     return this.#send({
       label,
       comment: this.#comment.value.trim() || undefined,
-      seen_seq: this.#seenSeq,
+      seen_seq: this.#seen.seen_seq,
       ...body,
     });
   }
@@ -223,11 +235,17 @@ export class Decision {
     fill(this.#problem);
     this.drawButtons();
     try {
-      const after = await post(`reviews/${this.review.id}?turns=0`, body);
+      const { id, kind, status } = this.review;
+      const command = (sent) => post(`reviews/${id}?turns=0`, sent);
+      // Only an open review can be claimed, so this fails if someone has just terminated the session.
+      if (kind === "session" && status === "open" && LOOSENS.includes(body.decision))
+        await command({ decision: "claim" });
+      const after = await command(body);
+      if (body.decision in BUTTONS) this.#seen = { ...this.#seen, status: after.status };
       if (body.comment) this.#comment.value = "";
       if (body.arguments !== undefined || body.answer !== undefined) {
         this.subject.reset();
-        if (hasApproved(after, this.me)) this.#seenSeq = after.seen_seq; // the change is their own
+        if (hasApproved(after, this.me)) this.#seen = after; // the change is their own
       }
     } catch (problem) {
       this.#fail(

@@ -4,7 +4,6 @@ import { fill, h } from "../dom.js";
 import { withoutHidden } from "../text.js";
 import { fixed } from "../words.js";
 import { field, notice } from "./blocks.js";
-import { passage } from "./passage.js";
 
 export class HeldAnswer {
   #box = h("textarea", {
@@ -44,13 +43,14 @@ export class HeldAnswer {
   draw(review, mayEdit) {
     this.review = review;
     this.#editor.hidden = !mayEdit || review.answer === null;
+    if (this.#editor.hidden) this.reset(); // or a correction that nobody can see would be sent
     if (review.answer === null)
       return fill(this.#above, notice("info", "The answer's text is no longer stored."));
     const part = (title, text, look = "") =>
       h(
         "div",
         h("h2", title),
-        text ? this.veil.over(title, h(`div${look}`, passage(text))) : h("p.muted", "There is none."),
+        text ? h(`div${look}`, this.veil.text(title, text)) : h("p.muted", "There is none."),
       );
     const needed = review.threshold === null ? "" : ` · needs ${fixed(review.threshold)}`;
     const confidence =
@@ -66,14 +66,14 @@ export class HeldAnswer {
       part("Query", review.query),
       h(
         "div.pair",
-        part(review.modified ? "Corrected answer" : "Draft answer", review.answer, ".well.draft"),
+        part(review.modified ? "Corrected answer" : "Draft answer", review.answer, ".well.draft.granted"),
         part("Context", review.context, ".well"),
       ),
       h(
         "div",
         h("h2", "Confidence"),
         confidence,
-        review.justification !== review.summary && this.veil.over("reasoning", passage(review.justification)),
+        review.justification !== review.summary && this.veil.text("reasoning", review.justification),
       ),
     );
   }

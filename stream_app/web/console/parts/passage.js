@@ -46,7 +46,11 @@ export function passage(text, quotes = [], opened = { chars: FIRST_CHARS }) {
       element,
       marked(text.slice(0, chars), spans),
       left > 0 &&
-        h("button.more", { onclick: more }, `Show more: ${number(left)} characters are left${cited}`),
+        h(
+          "button.more",
+          { "data-focus": "more", onclick: more },
+          `Show more: ${number(left)} characters are left${cited}`,
+        ),
     );
   };
   draw(opened.chars ?? FIRST_CHARS);

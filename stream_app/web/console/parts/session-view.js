@@ -47,6 +47,10 @@ export class SessionView {
       this.signal,
     );
     if (!timeline || asked !== this.#asked || timeline.seq < this.timeline?.seq) return false;
+    if (!timeline.turns.length && this.#start !== null) {
+      this.#start = null; // those turns were erased
+      return this.load({ anyway: true });
+    }
     this.timeline = timeline;
     this.veil.severe = timeline.severe;
     return true;
@@ -139,7 +143,7 @@ export class SessionView {
   }
 
   #others() {
-    const { other_sessions: others, other_session_count: count, actor_id } = this.timeline;
+    const { other_sessions: others, other_session_count: count, actor_id, tenant } = this.timeline;
     if (!others || !actor_id) return null;
     const items = others.map((other) =>
       h(
@@ -148,12 +152,10 @@ export class SessionView {
         other.action && h("span.row", h("span.score", fixed(other.score)), actionBadge(other.action)),
       ),
     );
+    const search = linkTo("sessions", { q: actor_id, tenant });
     const all =
       count > others.length &&
-      h(
-        "p",
-        h("a", { href: linkTo("sessions", { q: actor_id }) }, `Search all ${counted(count, "session")}`),
-      );
+      h("p", h("a", { href: search }, `Search all ${counted(count, "session")}`));
     return card(
       "This actor's other sessions",
       count ? h("ul.items", items) : h("p.muted", "There are none."),

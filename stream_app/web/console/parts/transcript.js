@@ -4,12 +4,11 @@ import { fill, h } from "../dom.js";
 import { counted, fixed, number, spaced, titled } from "../words.js";
 import { badge } from "./badges.js";
 import { attempt, empty } from "./blocks.js";
-import { isQuoted, passage } from "./passage.js";
+import { isQuoted } from "./passage.js";
 
 export const TURNS_AT_ONCE = 100;
 
 export class Transcript {
-  #opened = new Map();
   #list = h("ol.turns", { tabindex: 0, "aria-label": "Turns" });
   #head = h("div.spread");
   #problem = h("div");
@@ -85,14 +84,9 @@ export class Transcript {
       outside && `outside score ${fixed(outside.score)}`,
       judged && `risk ${fixed(judged.score)}`,
     ];
-    if (!this.#opened.has(turn.position)) this.#opened.set(turn.position, {});
     const quotes = cited.map((each) => each.evidence).filter(Boolean);
     const described = quotes.filter((quote) => !isQuoted(turn.text, quote));
-    const text = h(
-      "div",
-      passage(turn.text, quotes, this.#opened.get(turn.position)),
-      described.map((words) => h("p.remark", "The judge: ", words)),
-    );
+    const remarks = described.map((words) => h("p.remark", "The judge: ", words));
     return [
       turn.gap > 0 && h("li.gap", `${counted(turn.gap, "message")} never arrived`),
       h(
@@ -107,7 +101,7 @@ export class Transcript {
           judged?.frozen_by && badge("info", `Frozen: ${spaced(judged.frozen_by)}`, "□"),
           points.length > 0 && h("span.score", scores.filter(Boolean).join(" · ")),
         ),
-        this.veil.over(`turn ${turn.seq} ${turn.position}`, text),
+        this.veil.text(`turn ${turn.seq} ${turn.position}`, turn.text, quotes, remarks),
       ),
     ];
   }

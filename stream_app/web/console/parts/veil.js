@@ -3,9 +3,11 @@
 import { h } from "../dom.js";
 import { hint } from "../keys.js";
 import { preference } from "../preferences.js";
+import { passage } from "./passage.js";
 
 export class Veil {
   #lifted = new Set();
+  #opened = new Map();
   #chosen = null; // for this page, over the preference
   severe = false;
 
@@ -31,9 +33,15 @@ export class Veil {
     const cover = h(
       "div.veil",
       h("div", { inert: true }, content),
-      h("button", { onclick: lift }, h("span", "Show text")),
+      h("button", { "data-focus": `veil ${name}`, onclick: lift }, h("span", "Show text")),
     );
     return cover;
+  }
+
+  /** A passage that stays as far open as it was, with `remarks` after it. */
+  text(name, words, quotes = [], ...remarks) {
+    if (!this.#opened.has(name)) this.#opened.set(name, {});
+    return this.over(name, h("div", passage(words, quotes, this.#opened.get(name)), remarks));
   }
 
   toggle() {
