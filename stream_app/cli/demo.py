@@ -22,6 +22,8 @@ _DEMO_POLICY = Path(__file__).with_name("demo_policy.toml")
 
 def demo(out: Path | None, policy_file: Path | None, as_json: bool, port: int) -> None:
     if sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or out):
+        for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the folder behind
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
         with tempfile.TemporaryDirectory(prefix="turnwatch-demo-") as folder:
             _score_and_serve(Path(folder), policy_file, port)
         return
@@ -59,5 +61,4 @@ def _score_and_serve(folder: Path, policy_file: Path | None, port: int) -> None:
             terminal.print(f"{url}/#token={token}", soft_wrap=True)
         terminal.print("\nCtrl-C stops the demo, and deletes its data.")
 
-    signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))  # the terminal was closed
     run(serving(settings, keyring, ("127.0.0.1", port), policy_file, announce, webhooks=False), settings)
