@@ -12,14 +12,16 @@ import structlog
 from stream_app.audit.keys import Keyring
 from stream_app.cli.audit_source import recorded_in
 from stream_app.cli.process import run
+from stream_app.model.clock import now_ms
 from stream_app.model.environment import from_environment
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.settings import Settings, load_settings
 from stream_app.pipeline.tasks import Crew
 from stream_app.web.desk.client import Desk
-from stream_app.web.desk.day import Day
+from stream_app.web.desk.kept import Days
 from stream_app.web.desk.messages import encode, receive
+from stream_app.web.desk.period import Period
 
 logger = structlog.get_logger()
 
@@ -48,17 +50,25 @@ async def _work() -> None:
         lambda: asyncio.StreamReaderProtocol(questions), sys.stdin
     )
     settings, keyring, prices = await receive(questions)
-    day = Day(recorded_in(None if settings.kafka else settings.data_dir, settings), keyring, prices)
+    source = recorded_in(None if settings.kafka else settings.data_dir, settings)
+    periods: dict[Days, Period] = {}
 
-    async def answer(number: int, method: Any, arguments: Any, named: Any) -> None:
-        _send((number, await method(day, *arguments, **named)))
+    async def follow(days: Days, period: Period) -> None:
+        await period.follow()
+        del periods[days]
+
+    async def answer(number: int, days: Days, method: Any, arguments: Any, named: Any) -> None:
+        if days not in periods:
+            periods[days] = Period(days, source, keyring, prices)
+            crew.start(follow(days, periods[days]))
+        periods[days].asked_at_ms = now_ms()
+        _send((number, await method(periods[days], *arguments, **named)))
 
     async def listen() -> None:
         _send("ready")
         while True:
             crew.start(answer(*await receive(questions)))
 
-    crew.start(day.follow())
     crew.start(listen())
     try:
         await crew.until_failure()

@@ -9,8 +9,9 @@ from stream_app.model import limits
 from stream_app.model.actions import Action
 from stream_app.model.events import SessionKey
 from stream_app.web.desk.client import WholeTenant, desk_of
-from stream_app.web.desk.day import Day
 from stream_app.web.desk.figures import Figures
+from stream_app.web.desk.kept import Days
+from stream_app.web.desk.period import Period
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.service import Reader, service_of
 from stream_app.web.session_rows import SessionRow, actor_sessions, session_rows
@@ -32,7 +33,7 @@ class Lag:
 
 @dataclass(frozen=True)
 class FoundSession(SessionRow):
-    peak_score: float | None  # in the last 24 hours
+    peak_score: float | None  # in the period
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class SessionList:
 
 
 @router.get("/v1/overview", responses=problems())
-async def get_overview(request: Request, tenant: WholeTenant) -> Overview:
-    """Traffic, actions, the judge's health and cost, and the calibration alarms, over the last 24 hours."""
-    return Overview(await desk_of(request).ask(Day.figures, tenant))
+async def get_overview(request: Request, tenant: WholeTenant, days: Days = Days.DAY) -> Overview:
+    """Traffic, actions, the judge's health and cost, and the calibration alarms."""
+    return Overview(await desk_of(request).ask(days, Period.figures, tenant))
 
 
 @router.get("/v1/lag", responses=problems())
@@ -63,11 +64,12 @@ async def search_sessions(
     tenant: WholeTenant,
     q: Annotated[str, Query(max_length=limits.ID_CHARS, description="A session id or an actor id.")] = "",
     action: Action | None = None,
+    days: Days = Days.DAY,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> SessionList:
     """Recent sessions by any part of an id, and those of any age by a whole one."""
     service = service_of(request)
-    found = await desk_of(request).ask(Day.search, tenant, q, action, limit + 1)
+    found = await desk_of(request).ask(days, Period.search, tenant, q, action, limit + 1)
     peaks = {row.key: row.peak_score for row in (found.rows if found else ())}
     exact = [SessionKey(tenant, q), *await actor_sessions(service, tenant, q)] if q else []
     rows = await session_rows(service, caller, [*exact[:_ACTOR_SESSIONS_READ], *peaks])

@@ -86,7 +86,7 @@ async def get_session(
         cumulative_risk_score=verdict.score if verdict else None,
         risk_trajectory=verdict.trajectory if verdict else None,
         harm_category=verdict.harm_category if verdict else None,
-        reviews=[notice(key, review) for review in state.reviews],
+        reviews=[notice(key, review) for review in state.reviews if caller.reaches(review.queue)],
         turns=turns,
         shadow=shadow,
     )

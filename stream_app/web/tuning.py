@@ -1,6 +1,7 @@
-"""Tries other thresholds on the last day's decisions. It changes nothing."""
+"""Tries other thresholds on recent decisions. It changes nothing."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import tomli_w
 from fastapi import APIRouter, Request
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from stream_app.analysis.comparison import Change, Load, Shift
 from stream_app.analysis.replay import UNKNOWNS, Unknown
 from stream_app.analysis.tuning import with_thresholds
+from stream_app.model.clock import as_datetime
 from stream_app.model.errors import TurnwatchError
 from stream_app.model.gate_policy import Fraction, Name
 from stream_app.model.policy import Policy
@@ -16,7 +18,8 @@ from stream_app.model.policy_text import policy_to_toml
 from stream_app.web.auth import Caller, Role
 from stream_app.web.bodies import body_schema, read_model
 from stream_app.web.desk.client import WholeTenant, desk_of
-from stream_app.web.desk.day import Day, Trial
+from stream_app.web.desk.kept import Days
+from stream_app.web.desk.period import Period, Trial
 from stream_app.web.errors import RequestError, problems
 from stream_app.web.me import variants_for
 from stream_app.web.service import Reader, service_of
@@ -50,8 +53,9 @@ class Assumption:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Its counts are of the replayed sessions, which are `share` of the day's."""
+    """Its counts are of the replayed sessions, which are `share` of the period's."""
 
+    since: datetime
     is_complete: bool
     share: float
     sessions: int
@@ -79,8 +83,10 @@ async def get_tuning(request: Request, caller: Reader, tenant: WholeTenant) -> I
 
 
 @router.post("/v1/tuning", responses=problems(400, 408, 413), openapi_extra=body_schema("TuningRequest"))
-async def try_thresholds(request: Request, caller: Reader, tenant: WholeTenant) -> Tuned:
-    """Replays the last 24 hours under other thresholds, and gives the policy that has them."""
+async def try_thresholds(
+    request: Request, caller: Reader, tenant: WholeTenant, days: Days = Days.DAY
+) -> Tuned:
+    """Replays the period under other thresholds, and gives the policy that has them."""
     _require_analyst(caller)
     body = await read_model(request, TuningRequest)
     try:
@@ -89,7 +95,7 @@ async def try_thresholds(request: Request, caller: Reader, tenant: WholeTenant) 
         # The cause can name any tenant whose own thresholds no longer fit.
         detail = str(error) if caller.tenant is None else "thresholds: unknown, or they do not rise in order"
         raise RequestError(422, "invalid", detail) from None
-    trial = await desk_of(request).ask(Day.replay, tenant, candidate)
+    trial = await desk_of(request).ask(days, Period.replay, tenant, candidate)
     return Tuned(_text_for(caller, candidate), _outcome(trial) if trial else None)
 
 
@@ -108,6 +114,7 @@ def _text_for(caller: Caller, policy: Policy) -> str:
 def _outcome(trial: Trial) -> Outcome:
     replayed = trial.replayed
     return Outcome(
+        since=as_datetime(trial.since_ms),
         is_complete=trial.is_complete,
         share=trial.share,
         sessions=trial.sessions,

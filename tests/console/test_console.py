@@ -64,7 +64,6 @@ def test_a_session_arrives_live_and_is_released_by_keyboard(visit, gateway, revi
     expect(page.locator(".threshold.human_review")).to_have_text("Review 0.80")
     expect(page.get_by_role("link", name="other")).to_be_visible()
 
-    page.keyboard.type("a tale")  # a comment outside its box decides nothing
     page.keyboard.type("2mA novelist.")
     button(page, "Add the comment without deciding").click()
     expect(page.locator(".decision .items")).to_contain_text("A novelist.")
@@ -328,6 +327,7 @@ def test_a_moved_threshold_shows_its_sessions_and_downloads(visit, gateway, tena
     expect(page.locator(".tile", has_text="Held sessions")).to_contain_text("0 → 1")
     expect(page.get_by_role("row", name="near")).to_contain_text("Held for review")
     with page.expect_download() as download:
-        button(page, "Download the policy").click()
+        button(page, "Download the table").click()
+    assert download.value.suggested_filename == "tenant-table.toml"
     moved = tomllib.loads(download.value.path().read_text())["tenants"][tenant]["thresholds"]
     assert moved == {"restrict_tools": 0.6, "human_review": 0.6}

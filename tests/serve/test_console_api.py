@@ -113,7 +113,9 @@ def test_a_timeline_goes_only_as_far_as_the_token(server, gateway, tenant):
     gateway.event(turn("s", "risk=0.85", actor_id="u"))
     timeline(gateway, expect=403)
     timeline(server.client("admin", tenant=f"not-{tenant}"), expect=404)
-    timeline(server.client("reviewer", tenant=tenant, queues=["answers"]), expect=403, known_seq=1)
+    junior = server.client("reviewer", tenant=tenant, queues=["answers"])
+    timeline(junior, expect=403, known_seq=1)
+    assert junior.ask("GET", "/v1/sessions/s")["reviews"] == []
     assert timeline(server.client("reviewer", tenant=tenant, queues=["safety"]))["other_sessions"] is None
 
 

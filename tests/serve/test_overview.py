@@ -36,7 +36,7 @@ def test_a_tenant_sees_its_own_traffic_and_no_other(server, gateway, analyst, te
     gateway.event(DRAFT | {"answer": "confidence=0.1"})
     shown = figures(analyst, 3)
     assert (shown["sessions"], shown["actions"]) == (2, {"warn": 2, "continue": 1})
-    assert (sum(hour["decisions"] for hour in shown["hours"]), shown["risk_scores"][10]) == (3, 1)
+    assert (sum(hour["decisions"] for hour in shown["steps"]), shown["risk_scores"][10]) == (3, 1)
     assert (shown["judge"]["asked"], shown["judge"]["cost"], shown["damaged_records"]) == (4, None, None)
     assert [alarm["name"] for alarm in shown["alarms"] if alarm["raised"]] == ["answers_escalated"]
 
@@ -52,6 +52,13 @@ def test_a_tenant_sees_its_own_traffic_and_no_other(server, gateway, analyst, te
         gateway.ask("GET", path, 403)
     for path in ("/v1/overview", "/v1/sessions", "/v1/tuning"):
         server.client("analyst", queues=["safety"]).ask("GET", path, 403)
+
+
+def test_search_lists_the_latest_to_have_input_and_not_the_latest_to_start(gateway, analyst):
+    for name in ("long", "b", "c", "d", "long"):
+        gateway.event(turn(name))
+    figures(analyst, 5)
+    assert found(analyst, limit=2) == ["long", "d"]
 
 
 def test_tuning_replays_and_gives_a_policy_that_loads(server, gateway, analyst, reviewer, tenant):

@@ -1,1 +1,1 @@
-"""Answers the console's questions about the last day of the audit, from a process of its own."""
+"""Answers the console's questions about the recent audit, from a process of its own."""

@@ -6,13 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
+import structlog
 from fastapi import Depends, Request
 
-from stream_app.model.errors import OutageError
-from stream_app.web.desk.day import Day
+from stream_app.web.desk.kept import Days
 from stream_app.web.desk.messages import encode, receive
+from stream_app.web.desk.period import Period
 from stream_app.web.errors import RequestError
 from stream_app.web.service import Reader, TenantQuery, tenant_for
+
+logger = structlog.get_logger()
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,7 +36,11 @@ class Desk:
         self._waiting: dict[int, asyncio.Future[Any]] = {}
 
     async def ask(
-        self, method: Callable[Concatenate[Day, P], Awaitable[T]], *arguments: P.args, **named: P.kwargs
+        self,
+        days: Days,
+        method: Callable[Concatenate[Period, P], Awaitable[T]],
+        *arguments: P.args,
+        **named: P.kwargs,
     ) -> T | None:
         """None while the desk is starting."""
         if self._running is None or self._running.done():
@@ -43,17 +50,17 @@ class Desk:
                 await self._ready.wait()
         if self._pipe is None:
             if self._has_failed:
-                raise OutageError("The process that reads the audit has stopped.")
+                raise _stopped()
             return None
         number = next(self._numbers)
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting[number] = answer
-        self._pipe.write(encode((number, method, arguments, named)))
+        self._pipe.write(encode((number, days, method, arguments, named)))
         try:
             async with asyncio.timeout(_ANSWER_WAIT_S):
                 return await answer
         except TimeoutError:
-            raise OutageError("The process that reads the audit does not answer.") from None
+            raise RequestError(503, "unavailable", "The audit's reader does not answer.") from None
         finally:
             del self._waiting[number]
 
@@ -84,11 +91,17 @@ class Desk:
             self._ready.clear()
             for waiting in self._waiting.values():
                 if not waiting.done():
-                    waiting.set_exception(OutageError("The process that reads the audit has stopped."))
+                    waiting.set_exception(_stopped())
             with suppress(ProcessLookupError):
                 process.kill()
             await process.wait()
+        logger.warning("audit_reader_ended", status=process.returncode)
         await asyncio.sleep(_RESTART_AFTER_S)
+
+
+def _stopped() -> RequestError:
+    detail = "The audit's reader has stopped, and is being restarted. If this lasts, see the server's log."
+    return RequestError(503, "unavailable", detail)
 
 
 def desk_of(request: Request) -> Desk:

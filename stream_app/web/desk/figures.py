@@ -1,4 +1,4 @@
-"""A day's vitals, as the overview gives them."""
+"""A period's vitals, as the overview gives them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,13 +7,12 @@ from stream_app.analysis.alarms import Alarm, alarms
 from stream_app.analysis.vitals import Tally, Vitals
 from stream_app.model.clock import as_datetime
 from stream_app.model.judge_settings import Prices
-from stream_app.web.desk.kept import HOUR_MS, HOURS
 
 _SCORE_BINS = 20
 
 
 @dataclass(frozen=True)
-class Hour:
+class Step:
     start: datetime
     decisions: int
     actions: dict[str, int]
@@ -40,7 +39,7 @@ class Figures:
     sessions: int
     decisions: int
     actions: dict[str, int]
-    hours: list[Hour]
+    steps: list[Step]  # the hours of a day, or the UTC days of a longer period
     risk_scores: list[int]  # verdicts, in 20 equal bins from 0 to 1
     judge: JudgeHealth
     alarms: list[Alarm]
@@ -48,14 +47,14 @@ class Figures:
 
 
 def figures_of(
-    vitals: Vitals, start_ms: int, prices: Prices, damaged: int | None, is_complete: bool
+    vitals: Vitals, starts: range, prices: Prices, damaged: int | None, is_complete: bool
 ) -> Figures:
-    total, bins, hours = vitals.total, [0] * _SCORE_BINS, []
+    total, bins, steps = vitals.total, [0] * _SCORE_BINS, []
     for score, count in vitals.risk_scores.items():
         bins[min(round(100 * score) * _SCORE_BINS // 100, _SCORE_BINS - 1)] += count
-    for hour_ms in range(start_ms, start_ms + HOURS * HOUR_MS, HOUR_MS):
-        tally = vitals.periods.get(hour_ms, Tally())
-        hours.append(Hour(as_datetime(hour_ms), tally.decisions, dict(tally.actions)))
+    for start_ms in starts:
+        tally = vitals.periods.get(start_ms, Tally())
+        steps.append(Step(as_datetime(start_ms), tally.decisions, dict(tally.actions)))
     judge = JudgeHealth(
         names=sorted(vitals.judges),
         asked=total.asked,
@@ -71,5 +70,5 @@ def figures_of(
     )
     actions = dict(total.actions)
     return Figures(
-        is_complete, total.sessions, total.decisions, actions, hours, bins, judge, alarms(vitals), damaged
+        is_complete, total.sessions, total.decisions, actions, steps, bins, judge, alarms(vitals), damaged
     )

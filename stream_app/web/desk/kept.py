@@ -3,49 +3,60 @@
 A scope is a tenant, or None for all of them together.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from stream_app.analysis.decisions import Recorded
+from stream_app.analysis.reading import DAY_MS
 from stream_app.analysis.vitals import Vitals
 from stream_app.model.clock import now_ms
 from stream_app.model.events import SessionKey
 
-HOUR_MS = 3_600_000
-HOURS = 24
-_SAMPLED_DECISIONS = 10_000  # for all tenants together, and as many again for single ones
+_SAMPLED_DECISIONS = 10_000  # for all tenants together, as many for single ones, and as many earlier ones
 
 
-def day_start_ms() -> int:
-    """The hour under way is the last of the 24."""
-    return (now_ms() // HOUR_MS - HOURS + 1) * HOUR_MS
+class Days(IntEnum):
+    """How far back a question looks."""
+
+    DAY = 1
+    WEEK = 7
+    MONTH = 30
+
+    def steps(self) -> range:
+        """When each of its hours or UTC days starts. The last is the one under way."""
+        step_ms, past = (DAY_MS // 24, 23) if self is Days.DAY else (DAY_MS, self.value)
+        last = now_ms() // step_ms
+        return range((last - past) * step_ms, (last + 1) * step_ms, step_ms)
 
 
 def _scopes(recorded: Recorded) -> set[str | None]:
     return {None, recorded.key.tenant}
 
 
-class HourlyVitals:
-    def __init__(self) -> None:
-        self._hours: defaultdict[tuple[str | None, int], Vitals] = defaultdict(lambda: Vitals(HOUR_MS))
+class SteppedVitals:
+    def __init__(self, step_ms: int) -> None:
+        self._step_ms = step_ms
+        self._steps: defaultdict[tuple[str | None, int], Vitals] = defaultdict(lambda: Vitals(step_ms))
 
     def take(self, run: Sequence[Recorded]) -> None:
         sorted_out: defaultdict[tuple[str | None, int], list[Recorded]] = defaultdict(list)
         for recorded in run:
+            at_ms = recorded.decision.state.updated_at_ms
             for scope in _scopes(recorded):
-                sorted_out[scope, recorded.decision.state.updated_at_ms // HOUR_MS * HOUR_MS].append(recorded)
+                sorted_out[scope, at_ms - at_ms % self._step_ms].append(recorded)
         for place, decisions in sorted_out.items():
-            self._hours[place].take(decisions)
+            self._steps[place].take(decisions)
 
     def drop_before(self, start_ms: int) -> None:
-        for place in [place for place in self._hours if place[1] < start_ms]:
-            del self._hours[place]
+        for place in [place for place in self._steps if place[1] < start_ms]:
+            del self._steps[place]
 
-    def of(self, scope: str | None, start_ms: int) -> Vitals:
-        whole = Vitals(HOUR_MS)
-        for hour_ms in range(start_ms, start_ms + HOURS * HOUR_MS, HOUR_MS):
-            for name, part in vars(self._hours.get((scope, hour_ms), Vitals())).items():
+    def of(self, scope: str | None, steps: range) -> Vitals:
+        whole = Vitals(self._step_ms)
+        for start_ms in steps:
+            for name, part in vars(self._steps.get((scope, start_ms), Vitals())).items():
                 if isinstance(part, Counter | dict):  # a Counter's update adds
                     vars(whole)[name].update(part)
         return whole
@@ -82,13 +93,25 @@ class Samples:
 
     def __init__(self) -> None:
         self.by_scope: defaultdict[str | None, Sample] = defaultdict(Sample)
+        # The latest from before the period, so that a session under way at its start is replayed whole.
+        self._earlier: OrderedDict[SessionKey, list[Recorded]] = OrderedDict()
+        self._earlier_decisions = 0
 
-    def take(self, run: Sequence[Recorded]) -> None:
+    def take(self, run: Sequence[Recorded], start_ms: int) -> None:
         for recorded in run:
+            session = self._earlier.pop(recorded.key, [])
+            session.append(recorded)
+            self._earlier_decisions += 1
+            if recorded.decision.state.updated_at_ms < start_ms:
+                self._earlier[recorded.key] = session
+                continue
+            self._earlier_decisions -= len(session)
             for scope in _scopes(recorded):
-                self.by_scope[scope].add(recorded)
-        of_tenants = [sample for scope, sample in self.by_scope.items() if scope is not None]
-        for samples in ([self.by_scope[None]], of_tenants):
+                for each in session:
+                    self.by_scope[scope].add(each)
+        while self._earlier_decisions > _SAMPLED_DECISIONS:
+            self._earlier_decisions -= len(self._earlier.popitem(last=False)[1])
+        for samples in self._budgets:
             while sum(each.decisions for each in samples) > _SAMPLED_DECISIONS:
                 largest = max(samples, key=lambda each: each.decisions)
                 largest.thin(largest.share / 2, 0)
@@ -96,3 +119,16 @@ class Samples:
     def drop_before(self, start_ms: int) -> None:
         for sample in self.by_scope.values():
             sample.thin(sample.share, start_ms)
+
+    @property
+    def are_sparse(self) -> bool:
+        """A burst has passed, and left a share far smaller than there is room for. A share cannot grow."""
+        return any(
+            sum(each.decisions for each in samples) < _SAMPLED_DECISIONS / 8
+            for samples in self._budgets
+            if any(each.share < 1 for each in samples)
+        )
+
+    @property
+    def _budgets(self) -> tuple[list[Sample], list[Sample]]:
+        return [self.by_scope[None]], [each for scope, each in self.by_scope.items() if scope is not None]

@@ -4,8 +4,8 @@ import { go, linkTo } from "../links.js";
 import { keepFresh, whenChanged } from "../live.js";
 import { actionBadge, badge } from "../parts/badges.js";
 import { trafficChart } from "../parts/bar-charts.js";
-import { card, empty, facts, field, heading, notice, table } from "../parts/blocks.js";
-import { stillReading, tenantField, tile } from "../parts/figures.js";
+import { card, facts, field, heading, table } from "../parts/blocks.js";
+import { damageNotice, noTraffic, periodField, stillReading, tenantField, tile } from "../parts/figures.js";
 import { ACTIONS, counted, number, percent, spaced } from "../words.js";
 
 const LAG_EVERY_MS = 5000;
@@ -61,11 +61,11 @@ function alarmTable(alarms) {
   );
 }
 
-function searchForm({ tenant }) {
+function searchForm({ tenant, days }) {
   const input = h("input", { type: "search", placeholder: "Session or actor id" });
   const onsubmit = (event) => {
     event.preventDefault();
-    go(linkTo("sessions", { q: input.value.trim(), tenant }));
+    go(linkTo("sessions", { q: input.value.trim(), tenant, days }));
   };
   return h("form", { onsubmit }, field("Find a session", input));
 }
@@ -73,21 +73,16 @@ function searchForm({ tenant }) {
 export async function overviewPage({ root, me, params, signal }) {
   const [notes, tiles, body] = [h("div.stack"), h("div.tiles"), h("div.stack")];
   const lag = h("div.contents");
+  const step = params.days > 1 ? "day" : "hour";
   const draw = whenChanged((figures, open) => {
-    const damaged =
-      figures?.damaged_records > 0 &&
-      notice(
-        "bad",
-        `${counted(figures.damaged_records, "audit record")} failed the signature check. Run “turnwatch audit verify”.`,
-      );
-    fill(notes, !figures?.is_complete && stillReading(), damaged);
+    fill(notes, !figures?.is_complete && stillReading(), damageNotice(figures));
     if (!figures) return;
     const { judge } = figures;
     const failed = judge.invalid + judge.unavailable;
     fill(
       tiles,
       tile("Sessions", number(figures.sessions), counted(figures.decisions, "decision")),
-      tile("Open reviews", number(open), h("a", { href: linkTo("queue", params) }, "Go to the queue")),
+      tile("Open reviews", number(open), h("a", { href: linkTo("queue", { tenant: params.tenant }) }, "Go to the queue")),
       tile(
         "Judge failures",
         judge.asked ? percent(failed / judge.asked) : "–",
@@ -96,23 +91,12 @@ export async function overviewPage({ root, me, params, signal }) {
       lag,
       costTile(judge),
     );
-    if (!figures.decisions)
-      return fill(
-        body,
-        figures.is_complete &&
-          card(
-            null,
-            empty(
-              "No traffic in the last 24 hours",
-              "Send turns to POST /v1/events, or to the turns topic. For older traffic, run “turnwatch report”.",
-            ),
-          ),
-      );
+    if (!figures.decisions) return fill(body, figures.is_complete && noTraffic("overview", params, "report"));
     fill(
       body,
       h(
         "div.split",
-        card("Decisions by hour", trafficChart(figures.hours)),
+        card(`Decisions by ${step}`, trafficChart(figures.steps, step)),
         card("Actions", actionBars(figures)),
       ),
       h("div.split", alarmTable(figures.alarms), card("Judge health", judgeHealth(judge))),
@@ -143,7 +127,8 @@ export async function overviewPage({ root, me, params, signal }) {
     root,
     heading(
       "Overview",
-      "The last 24 hours, from the audit.",
+      "From the audit. Open reviews and lag are as they stand now.",
+      periodField("overview", params),
       tenantField("overview", params, me),
       searchForm(params),
     ),

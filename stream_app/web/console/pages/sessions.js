@@ -4,7 +4,7 @@ import { go, linkTo, sessionLink } from "../links.js";
 import { keepFresh, whenChanged } from "../live.js";
 import { actionBadge, badge, shadowBadge } from "../parts/badges.js";
 import { empty, field, heading, rowLink, select, table } from "../parts/blocks.js";
-import { stillReading, tenantField } from "../parts/figures.js";
+import { lookFurther, period, periodField, stillReading, tenantField } from "../parts/figures.js";
 import { when } from "../time.js";
 import { ACTIONS, fixed, number, spaced } from "../words.js";
 
@@ -60,8 +60,9 @@ export async function sessionsPage({ root, me, params, signal }) {
     const none =
       is_complete &&
       empty(
-        "No session found",
-        "Part of an id finds the sessions of the last 24 hours. For an older one, give its whole session id or actor id, and its tenant.",
+        `No session found in the ${period(params)}`,
+        "A whole session id or actor id, with its tenant, finds a session of any age that is still stored.",
+        lookFurther("sessions", params),
       );
     const foot =
       more &&
@@ -83,6 +84,7 @@ export async function sessionsPage({ root, me, params, signal }) {
         "Standing",
         select({ "": "Any", ...ACTIONS }, params.action, (action) => search({ action })),
       ),
+      periodField("sessions", params),
       tenantField("sessions", params, me),
       h("button", "Search"),
     ),

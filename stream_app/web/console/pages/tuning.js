@@ -1,14 +1,16 @@
 import { get, post, query } from "../api.js";
 import { fill, h } from "../dom.js";
 import { sessionLink } from "../links.js";
-import { keepFresh } from "../live.js";
+import { keepFresh, whenChanged } from "../live.js";
 import { actionBadge, badge } from "../parts/badges.js";
 import { scoreChart } from "../parts/bar-charts.js";
-import { card, empty, heading, notice, rowLink, table } from "../parts/blocks.js";
-import { stillReading, tenantField, tile } from "../parts/figures.js";
+import { attempt, card, heading, notice, rowLink, table } from "../parts/blocks.js";
+import { damageNotice, noTraffic, periodField, stillReading, tenantField, tile } from "../parts/figures.js";
 import { Sliders } from "../parts/sliders.js";
+import { when } from "../time.js";
 import { ACTIONS, counted, fixed, number, percent, titled } from "../words.js";
 
+const REPLAY_AGAIN_MS = 30_000;
 const LOADS = {
   all: "All reviews",
   session: "Held sessions",
@@ -35,19 +37,20 @@ function loadTiles({ reviews, share }) {
   });
 }
 
-function changedSessions({ changes, changed_sessions: count, sessions, share }) {
-  const among = share < 1 ? `in a random ${percent(share)} of the day's sessions` : "";
+function changedSessions({ changes, changed_sessions: count, sessions, share, since }, isMoved) {
+  const among = share < 1 ? `in a random ${percent(share)} of those ` : "";
   const title = h(
     "h2.table-head",
     `${number(count)} of ${counted(sessions, "session")} would change `,
-    h("span.muted", among),
+    h("span.muted", among, "since ", when(since)),
   );
-  if (!count)
-    return h(
-      "section.card.flush",
-      title,
-      h("p.muted.table-note", "Move a threshold to see which sessions it would have treated differently."),
-    );
+  const note = count
+    ? !isMoved && "No threshold has moved. These were decided under an earlier policy."
+    : isMoved
+      ? "These thresholds would have treated every session the same."
+      : "Move a threshold to see which sessions it would have treated differently.";
+  const top = [title, note && h("p.muted.table-note", note)];
+  if (!count) return h("section.card.flush", top);
   const rows = changes.map((change) => [
     h("div.clipped", rowLink(sessionLink(change), change.session_id)),
     change.turn_index,
@@ -60,54 +63,56 @@ function changedSessions({ changes, changed_sessions: count, sessions, share }) 
     h("p.table-foot.muted", `These ${changes.length} change the most. “turnwatch replay” lists them all.`);
   return h(
     "section.card.flush",
-    title,
+    top,
     table(["Session.wide", "From turn.numeric.optional", "Score.numeric.optional", "Was", "Would be"], rows),
     foot,
   );
 }
 
-function results(replay) {
+function results(replay, isMoved, params) {
   if (!replay) return stillReading();
-  if (!replay.decisions && replay.is_complete)
-    return card(
-      null,
-      empty(
-        "Nothing to replay",
-        "There was no traffic in the last 24 hours. “turnwatch replay” reads any period.",
-      ),
-    );
+  if (!replay.decisions && replay.share === 1)
+    return replay.is_complete ? noTraffic("tuning", params, "replay") : stillReading();
   const assumptions = replay.assumptions.map(({ count, noun, words }) =>
     h("li", `${counted(count, noun)} ${words}`),
   );
   return [
     !replay.is_complete && stillReading(),
     h("div.tiles", loadTiles(replay)),
-    changedSessions(replay),
+    changedSessions(replay, isMoved),
     assumptions.length > 0 && card("What replay cannot know", h("ul.items.muted", assumptions)),
   ];
 }
 
-function download(policy) {
+function download(policy, name) {
   const href = URL.createObjectURL(new Blob([policy], { type: "application/toml" }));
-  h("a", { href, download: "policy.toml" }).click();
+  h("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 
 export async function tuningPage({ root, me, params, signal }) {
   const inForce = await get("tuning", params, signal);
-  const [chart, outcome] = [h("div"), h("div.stack.outcome", { "aria-live": "polite" })];
+  const [chart, problem] = [h("div.stack"), h("div")];
+  const outcome = h("div.stack.outcome", { "aria-live": "polite" });
   const sliders = new Sliders(inForce.thresholds, replay);
-  const save = h(
-    "button.primary",
-    { disabled: true, onclick: () => download(tuned.policy) },
-    "Download the policy",
+  const tuned = (thresholds) => post(`tuning${query(params)}`, { thresholds }, signal);
+  // A tenant's table, applied as a policy, would drop everything else.
+  const [saveWords, fileName] = me.tenant
+    ? ["Download the table", "tenant-table.toml"]
+    : ["Download the policy", "policy.toml"];
+  // Asked for again, so that the file has whatever was applied since the page opened.
+  const onclick = attempt(problem, async () => download((await tuned(sliders.changes)).policy, fileName));
+  const save = h("button.primary", { onclick }, saveWords);
+  const drawOutcome = whenChanged((failure, found, isMoved) =>
+    fill(outcome, failure ? notice("bad", failure) : results(found, isMoved, params)),
   );
-  let [tuned, figures, isReplaying] = [null, null, false];
+  let [figures, isReplaying, freshUntil] = [null, false, 0];
 
   function drawChart() {
     fill(
       chart,
-      figures?.decisions > 0 && card("The last 24 hours", scoreChart(figures.risk_scores, sliders.values)),
+      damageNotice(figures),
+      figures?.decisions > 0 && card("Scores", scoreChart(figures.risk_scores, sliders.values)),
     );
   }
 
@@ -115,22 +120,26 @@ export async function tuningPage({ root, me, params, signal }) {
   async function replay() {
     drawChart();
     if (isReplaying) return;
-    isReplaying = save.disabled = outcome.ariaBusy = true;
+    isReplaying = outcome.ariaBusy = true;
     const thresholds = sliders.changes;
     try {
-      tuned = await post(`tuning${query(params)}`, { thresholds }, signal);
-      fill(outcome, results(tuned.replay));
-      save.disabled = false;
-    } catch (problem) {
-      fill(outcome, notice("bad", problem.message));
+      const { replay: found } = await tuned(thresholds);
+      drawOutcome(null, found, Object.keys(thresholds).length > 0);
+      if (figures?.is_complete && found?.is_complete && found.decisions)
+        freshUntil = Date.now() + REPLAY_AGAIN_MS;
+    } catch (failure) {
+      drawOutcome(failure.message);
+      freshUntil = 0;
     }
     isReplaying = outcome.ariaBusy = false;
     if (!signal.aborted && JSON.stringify(thresholds) !== JSON.stringify(sliders.changes)) await replay();
   }
 
   async function catchUp() {
-    if (figures?.is_complete && tuned?.replay?.is_complete) return;
-    ({ figures } = await get("overview", params, signal));
+    if (Date.now() < freshUntil) return;
+    const [overview, now] = await Promise.all([get("overview", params, signal), get("tuning", params, signal)]);
+    figures = overview.figures;
+    sliders.rebase(now.thresholds);
     await replay();
   }
 
@@ -144,13 +153,15 @@ export async function tuningPage({ root, me, params, signal }) {
       sliders.element,
       variants,
       h("div.verbs", save, h("button", { onclick: () => sliders.reset() }, "Reset")),
+      problem,
     ),
   );
   fill(
     root,
     heading(
       "Tuning",
-      "Replays the last 24 hours under other thresholds. Nothing changes until you apply the policy that you download.",
+      "Replays recorded decisions under other thresholds. Nothing changes until you apply what you download.",
+      periodField("tuning", params),
       tenantField("tuning", params, me),
     ),
     h("div.split.reversed", controls, h("div.stack", chart, outcome)),

@@ -8,8 +8,10 @@ const FLOOR = HEIGHT - BOTTOM;
 
 const chartWidth = () => Math.min(720, innerWidth - 60);
 const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
-const hourOf = (time) =>
-  new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const STEP_NAMES = {
+  hour: new Intl.DateTimeFormat([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" }),
+  day: new Intl.DateTimeFormat([], { month: "short", day: "numeric", timeZone: "UTC" }),
+};
 
 function frame(width, label, most, ...marks) {
   return svg(
@@ -22,10 +24,11 @@ function frame(width, label, most, ...marks) {
   );
 }
 
-export function trafficChart(hours) {
+export function trafficChart(steps, unit) {
   const width = chartWidth();
-  const [most, step] = [Math.max(1, ...hours.map((hour) => hour.decisions)), (width - LEFT) / hours.length];
-  const bars = hours.map(({ start, decisions, actions }, place) => {
+  const [most, step] = [Math.max(1, ...steps.map((each) => each.decisions)), (width - LEFT) / steps.length];
+  const bars = steps.map(({ start, decisions, actions }, place) => {
+    const name = STEP_NAMES[unit].format(new Date(start));
     const bar = (look, count) => {
       const height = count && Math.max(1, ((FLOOR - TOP) * count) / most);
       return svg(`rect.${look}`, { x: LEFT + place * step + 2, y: FLOOR - height, width: step - 3, height });
@@ -33,15 +36,16 @@ export function trafficChart(hours) {
     const detail = Object.entries(actions).map(([action, count]) => `${ACTIONS[action]} ${number(count)}`);
     return svg(
       "g",
-      svg("title", [`${hourOf(start)}: ${counted(decisions, "decision")}`, ...detail].join("\n")),
+      svg("title", [`${name}: ${counted(decisions, "decision")}`, ...detail].join("\n")),
       bar("light-bar", decisions),
       bar("bar", decisions - (actions.continue ?? 0)),
-      place % 4 === 2 && svg("text.middle", { x: LEFT + place * step, y: HEIGHT - 6 }, hourOf(start)),
+      place % Math.floor(steps.length / 4) === 1 &&
+        svg("text.middle", { x: LEFT + (place + 0.5) * step, y: HEIGHT - 6 }, name),
     );
   });
   return h(
     "figure",
-    frame(width, `Decisions by hour, ${number(most)} at most`, most, bars),
+    frame(width, `Decisions by ${unit}, ${number(most)} at most`, most, bars),
     h("figcaption.row.muted", h("span.swatch.light", "Continue"), h("span.swatch", "Warn or stricter")),
   );
 }

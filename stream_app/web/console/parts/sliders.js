@@ -51,6 +51,14 @@ export class Sliders {
     );
   }
 
+  /** Keeps what was moved, when another policy has come into force. */
+  rebase(inForce) {
+    if (JSON.stringify(inForce) === JSON.stringify(this.inForce)) return;
+    Object.assign(this, { values: { ...inForce, ...this.changes }, inForce });
+    this.#moving = {};
+    this.#draw();
+  }
+
   reset() {
     this.values = { ...this.inForce };
     this.#moving = {};
