@@ -107,9 +107,9 @@ class Comparison:
                 self.add(recorded, *replay.decide(course, recorded))
             else:
                 self._unreplayed += recorded.counts
-        self._verdicts.update(
-            each.decision.policy_version for each in run if each.counts and each.decision.outcome.verdict
-        )
+        if replay.candidate:
+            judged = [each.decision for each in run if each.counts and each.decision.outcome.verdict]
+            self._verdicts.update([decision.policy_version for decision in judged])
 
     def add(self, recorded: Recorded, decision: Decision, differs: bool) -> None:
         if not recorded.counts:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from stream_app.analysis.decisions import AuditLine, Recorded, decode_line
 from stream_app.audit.keys import BadSealError, Keyring, Purpose
-from stream_app.audit.recorded import WHOLE, Reach, RecordedPartition
+from stream_app.audit.recorded import Reach, RecordedPartition
 from stream_app.model.errors import TurnwatchError, describe_invalid
 from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy, Variant
@@ -87,7 +87,7 @@ class AuditReader:
     def partitions(self, *, follow: bool = False) -> AsyncIterator[RecordedPartition]:
         self.damaged = 0
         # A day early, so that the sessions under way at `since_ms` are known from their start.
-        return self.source(Reach(max(0, self.scope.since_ms - DAY_MS), follow))
+        return self.source(Reach(max(0, self.scope.since_ms - DAY_MS), follow, bookmark=False))
 
     async def runs(
         self, partition: RecordedPartition, newest_seqs: dict[SessionKey, int]
@@ -165,7 +165,7 @@ class AuditReader:
 
     async def _find_policies(self, versions: set[str]) -> None:
         """Retention, or the time range, has cut off the checkpoint that came before them."""
-        async for partition in self.source(WHOLE):
+        async for partition in self.source(Reach(bookmark=False)):
             async for lines in partition.audit():
                 for position, data in lines:
                     if b'"policy":{' in data and (line := self._decode(data, partition, position)):

@@ -46,6 +46,7 @@ class Reach(NamedTuple):
 
     from_ms: int = 0
     follow: bool = False  # wait for more at the end, for ever
+    bookmark: bool = True  # ask Redis where the audit should end, which only a check needs
 
 
 WHOLE = Reach()

@@ -7,8 +7,12 @@ from stream_app.model.rulings import Ruled, Ruling
 from stream_app.model.state import Caution, Hold, SessionState
 from stream_app.model.verdict import Cause
 
+_CLEAR = Standing(Action.CONTINUE, ROUTING[Action.CONTINUE], (), None, 0.0)
+
 
 def standing(state: SessionState, policy: Policy) -> Standing:
+    if not (state.warning or state.restriction or state.hold or state.wait or state.reviews):
+        return _CLEAR
     hold, wait, by_reviewer = state.hold, state.wait, state.restricted_by_reviewer
     reasons: list[Reason | Cause] = [Reason.REVIEWER] if by_reviewer else []
     reasons += [

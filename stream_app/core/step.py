@@ -153,7 +153,7 @@ def _after_verdict(state: SessionState, facts: Facts, outcome: Outcome, docket: 
 def _caution(
     current: Caution | None, action: Action, raised: list[Signal], calm_turns: int, policy: Policy
 ) -> Caution | None:
-    if mine := [signal for signal in raised if signal.action is action]:
+    if raised and (mine := [signal for signal in raised if signal.action is action]):
         reasons = merged(current.reasons if current else (), [signal.reason for signal in mine])
         return Caution(reasons, policy.patience.calm_turns, mine[0].threshold, mine[0].harm_category)
     if current is None or current.calm_turns_left <= calm_turns:

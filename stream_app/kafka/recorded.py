@@ -4,7 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 
 import orjson
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from stream_app.audit.recorded import WHOLE, Reach, RecordedPartition, Removal
 from stream_app.kafka.connection import Cluster
@@ -29,29 +29,30 @@ async def recorded_on_kafka(
     if session_id is not None:
         home = partition_of(session_id, await recorded_homes(cluster, len(numbers)) or len(numbers))
         numbers = numbers[home : home + 1]
-    for number in numbers:
-        yield await _partition(cluster, number, counts, reach)
+    async with cluster.reader() as consumer:  # one for all, since its first question takes 100 ms
+        partitions = [await _partition(cluster, consumer, number, counts, reach) for number in numbers]
+    for partition in partitions:
+        yield partition
 
 
 async def _partition(
-    cluster: Cluster, number: int, counts: dict[Topic, int], reach: Reach
+    cluster: Cluster, consumer: AIOKafkaConsumer, number: int, counts: dict[Topic, int], reach: Reach
 ) -> RecordedPartition:
     async def bounds(topic: Topic) -> Bounds:
         if number >= counts.get(topic, 0):
             return Bounds(0, 0)
-        async with cluster.reader() as consumer:
-            place = TopicPartition(cluster.name(topic), number)
-            start, end = (await bounds_of(consumer, [place]))[0]
-            if reach.from_ms:
-                first = (await consumer.offsets_for_times({place: reach.from_ms}))[place]
-                start = first.offset if first else end
-            return Bounds(start, sys.maxsize if reach.follow else end)
+        place = TopicPartition(cluster.name(topic), number)
+        start, end = (await bounds_of(consumer, [place]))[0]
+        if reach.from_ms:
+            first = (await consumer.offsets_for_times({place: reach.from_ms}))[place]
+            start = first.offset if first else end
+        return Bounds(start, sys.maxsize if reach.follow else end)
 
     async def evidence() -> AsyncIterator[list[tuple[int, bytes | Removal]]]:
         async for records in fetch(cluster, Topic.EVIDENCE, number, evidence_bounds):
             yield [(each.offset, item) for each in records if (item := _evidence(each)) is not None]
 
-    bookmark = await _bookmark(cluster.settings, number)
+    bookmark = await _bookmark(cluster.settings, number) if reach.bookmark else None
     audit_bounds = await bounds(Topic.AUDIT)
     evidence_bounds = await bounds(Topic.EVIDENCE)
     return RecordedPartition(

@@ -8,6 +8,7 @@ from stream_app.model.events import Command, EventKind, Hindsight, OutsideScore,
 from stream_app.model.reviews import Refusal, Review
 from stream_app.model.rulings import Ruling
 from stream_app.model.state import SessionState
+from stream_app.model.values import value
 from stream_app.model.verdict import Cause, Outcome
 
 
@@ -55,7 +56,7 @@ class ResultLink:
     review_seq: int | None
 
 
-@dataclass(frozen=True)
+@value
 class Facts:
     """All that the rules know about one input."""
 
@@ -101,7 +102,7 @@ class Standing:
     threshold_applied: float | None = None
 
 
-@dataclass(frozen=True)
+@value
 class Decision:
     facts: Facts
     outcome: Outcome

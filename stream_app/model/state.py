@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from stream_app.model.actions import Action, Reason
 from stream_app.model.reviews import Review, ReviewKind, ReviewStatus
+from stream_app.model.values import value
 from stream_app.model.verdict import Cause, Verdict
 
 
@@ -62,7 +63,7 @@ class Strike:
     shadow: bool  # it counts only for sessions that are in shadow too
 
 
-@dataclass(frozen=True)
+@value
 class SessionState:
     seq: int = 0
     first_seq: int = 1

@@ -56,7 +56,7 @@ def recorded_in_folder(folder: Path, reach: Reach = WHOLE) -> RecordedPartition:
 def _lines(path: Path, end: int | None, live: bool) -> Iterator[list[tuple[int, bytes]]]:
     """Numbered lines that begin before byte `end`, without what an editor or a copy may have added."""
     number = offset = 0
-    with _read_errors(path), path.open("rb") as file:
+    with _read_errors(path), path.open("rb", buffering=MIB) as file:
         while lines := file.readlines(MIB):
             run = []
             for line in lines:
