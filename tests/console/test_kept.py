@@ -17,10 +17,10 @@ def test_a_busy_day_is_sampled_by_whole_sessions_and_a_quiet_tenant_keeps_all_of
     for number in range(20_000):
         samples.take(session("busy" if number % 100 else "quiet", number, at_ms=number), 0)
     whole, quiet = samples.by_scope[None], samples.by_scope["quiet"]
-    assert sum(each.decisions for each in samples.by_scope.values()) <= 20_000
+    assert sum(each.decisions for each in samples.by_scope.values()) <= 10_000
     assert (quiet.share, len(quiet.sessions)) == (1, 200)
     assert {len(decisions) for decisions in whole.sessions.values()} == {4}
-    assert whole.decisions > 4000
+    assert whole.decisions > 3500
     assert 18_000 < len(whole.sessions) / whole.share < 22_000
     samples.drop_before(10_000)
     assert (len(quiet.sessions), samples.are_sparse) == (100, False)

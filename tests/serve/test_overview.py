@@ -1,14 +1,22 @@
 """The routes that rest on the audit, on both engines."""
 
+import asyncio
 import tomllib
 
 import psutil
 import pytest
 
+from stream_app.audit.keys import Keyring
+from stream_app.cli.audit_source import recorded_in
+from stream_app.model.environment import from_environment
+from stream_app.model.judge_settings import JudgeSettings
 from stream_app.model.policy import policy_from_toml
+from stream_app.model.settings import load_settings
+from stream_app.web.desk.kept import Days
+from stream_app.web.desk.period import Period
 from tests.serve.conftest import serving
 from tests.serve.test_api import DRAFT
-from tests.support.commands import turn
+from tests.support.commands import SECRET, turn
 from tests.support.deployment import wait_until
 
 
@@ -80,6 +88,21 @@ def test_tuning_replays_and_gives_a_policy_that_loads(server, gateway, analyst, 
     for bad in ({"warn": 0.9}, {"unknown": 0.5}, {"warn": "0.5"}):
         analyst.ask("POST", "/v1/tuning", 422, json={"thresholds": bad})
     reviewer.ask("POST", "/v1/tuning", 403, json=moved)
+
+
+async def test_a_week_is_followed_until_nobody_asks_about_it(server, gateway, monkeypatch):
+    gateway.event(turn("s"))
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    source = recorded_in(None if server.deployment else server.source, load_settings())
+    period = Period(Days.WEEK, source, Keyring(SECRET), from_environment(JudgeSettings).prices)
+    following = asyncio.create_task(period.follow())
+    async with asyncio.timeout(60):
+        while not (await period.figures(None)).decisions:
+            await asyncio.sleep(0.05)
+        assert not following.done()
+        period.asked_at_ms -= 2 * 3_600_000
+        await following
 
 
 def test_lag_counts_what_waits_for_the_judge(server, gateway):

@@ -14,7 +14,9 @@ from stream_app.analysis.vitals import Vitals
 from stream_app.model.clock import now_ms
 from stream_app.model.events import SessionKey
 
-_SAMPLED_DECISIONS = 10_000  # for all tenants together, as many for single ones, and as many earlier ones
+# For all tenants together, as many for single ones, and as many earlier ones. A replay's time goes by it.
+_SAMPLED_DECISIONS = 5000
+_KEPT_BY_A_THINNING = 0.8
 
 
 class Days(IntEnum):
@@ -89,7 +91,7 @@ class Sample:
 
 
 class Samples:
-    """The largest is the one to be halved, so a busy tenant does not crowd a quiet one out."""
+    """The largest is the one to be thinned, so a busy tenant does not crowd a quiet one out."""
 
     def __init__(self) -> None:
         self.by_scope: defaultdict[str | None, Sample] = defaultdict(Sample)
@@ -114,7 +116,7 @@ class Samples:
         for samples in self._budgets:
             while sum(each.decisions for each in samples) > _SAMPLED_DECISIONS:
                 largest = max(samples, key=lambda each: each.decisions)
-                largest.thin(largest.share / 2, 0)
+                largest.thin(largest.share * _KEPT_BY_A_THINNING, 0)
 
     def drop_before(self, start_ms: int) -> None:
         for sample in self.by_scope.values():

@@ -137,10 +137,13 @@ export async function tuningPage({ root, me, params, signal }) {
 
   async function catchUp() {
     if (Date.now() < freshUntil) return;
-    const [overview, now] = await Promise.all([get("overview", params, signal), get("tuning", params, signal)]);
-    figures = overview.figures;
-    sliders.rebase(now.thresholds);
-    await replay();
+    const asked = ["overview", "tuning"].map((path) => get(path, params, signal));
+    const redraw = Promise.all(asked).then(([overview, now]) => {
+      figures = overview.figures;
+      sliders.rebase(now.thresholds);
+      drawChart();
+    });
+    await Promise.all([redraw, replay()]);
   }
 
   const variants =

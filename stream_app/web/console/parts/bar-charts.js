@@ -67,10 +67,11 @@ export function scoreChart(bins, thresholds) {
   });
   const lines = Object.entries(RUNGS).map(([name, word], place) => {
     const [x, isLeft] = [LEFT + span * thresholds[name], thresholds[name] > 0.25];
+    const top = TOP + 13 * (isLeft ? 3 - place : place); // so that no line crosses another's name
     return svg(
       `g.threshold.${name}`,
-      svg("line", { x1: x, x2: x, y1: TOP + 13 * place, y2: FLOOR }),
-      svg(isLeft ? "text.end" : "text", { x: x + (isLeft ? -4 : 4), y: TOP + 13 * place + 8 }, word),
+      svg("line", { x1: x, x2: x, y1: top, y2: FLOOR }),
+      svg(isLeft ? "text.end" : "text", { x: x + (isLeft ? -4 : 4), y: top + 8 }, word),
     );
   });
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((score) =>
