@@ -75,10 +75,10 @@ def obey(
             docket.update(review, claim=None)
         case Verb.RELEASE | Verb.RESTRICT:
             status = ReviewStatus.RELEASED if command.verb is Verb.RELEASE else ReviewStatus.RESTRICTED
-            docket.close(review, status, **decided)
+            docket.close(review, status, changed_seq=docket.seq, **decided)
             state = released(state, docket.policy)
         case Verb.TERMINATE:
-            docket.close(review, ReviewStatus.TERMINATED, **decided)
+            docket.close(review, ReviewStatus.TERMINATED, changed_seq=docket.seq, **decided)
             hold = state.hold or Hold(Action.TERMINATE, (), docket.now_ms)
             reasons = tuple(dict.fromkeys((Reason.REVIEWER, *hold.reasons)))
             hold = replace(hold, action=Action.TERMINATE, reasons=reasons, threshold=None)

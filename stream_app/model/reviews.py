@@ -89,7 +89,7 @@ class Review:
     opened_at_ms: int
     deadline_ms: int  # for a decision, and once a call is approved, for its use
     reasons: tuple[Reason, ...]
-    changed_seq: int  # when its risk last rose or its text changed, which a reviewer must have seen
+    changed_seq: int  # when its risk, text or outcome last changed, which a reviewer must have seen
     score: float | None = None  # the session's peak, the tool score, or the answer's confidence
     threshold: float | None = None
     harm_category: str | None = None

@@ -134,3 +134,13 @@ def test_a_later_release_also_fails_if_risk_rose(session, verb):
     session.outside(0.79)
     assert [session.decide("release", seen_seq=seq) for seq in (saw, saw + 99)] == ["changed"] * 2
     assert session.decide("release") == "released"
+
+
+@pytest.mark.parametrize("verb", ["terminate", "restrict"])
+def test_a_release_does_not_undo_a_decision_that_its_reviewer_never_saw(verb):
+    session = Gated()
+    session.say(scored(0.9))
+    seen_seq = session.state.seq
+    session.decide(verb, "r1")
+    assert session.decide("release", "r2", seen_seq=seen_seq) == "changed"
+    assert session.decide("release", "r2") == "released"
