@@ -23,7 +23,7 @@ but %s is %d.%d. %s" % (sys.executable, sys.version_info[0], sys.version_info[1]
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{ printf "%-20s%s\n", $$1, $$2 }'
 
-demo: $(PLAIN) ## Score the bundled example sessions
+demo: $(PLAIN) ## Score the bundled example sessions, and serve the console
 	$(BIN)/turnwatch demo
 
 test: $(DEV) ## Run the tests, on real Kafka and Redis

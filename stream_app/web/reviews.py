@@ -42,7 +42,7 @@ _REFUSALS = {
     Refusal.WRONG_DECISION: "That decision is for another kind of review.",
     Refusal.CLAIMED: "Another reviewer has claimed it.",
     Refusal.MOVED: "It has moved to another queue. Read it again.",
-    Refusal.CHANGED: "Its risk rose or its text changed after you looked. Read it again, and send seen_seq.",
+    Refusal.CHANGED: "Its risk, text or outcome changed after you looked. Read it again, and send seen_seq.",
     Refusal.SAME_REVIEWER: "You have approved it already. It needs someone else.",
     Refusal.EVERY_STAGE: "You approved every other stage of this sequence. This one needs someone else.",
     Refusal.OWN_SESSION: "You are this session's actor. It needs someone else.",

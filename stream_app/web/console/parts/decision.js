@@ -235,13 +235,9 @@ export class Decision {
     fill(this.#problem);
     this.drawButtons();
     try {
-      const { id, kind, status } = this.review;
-      const command = (sent) => post(`reviews/${id}?turns=0`, sent);
-      // Only an open review can be claimed, so this fails if someone has just terminated the session.
-      if (kind === "session" && status === "open" && LOOSENS.includes(body.decision))
-        await command({ decision: "claim" });
-      const after = await command(body);
-      if (body.decision in BUTTONS) this.#seen = { ...this.#seen, status: after.status };
+      const hadRead = !this.#isUnread;
+      const after = await post(`reviews/${this.review.id}?turns=0`, body);
+      if (body.decision in BUTTONS) this.#seen = hadRead ? after : { ...this.#seen, status: after.status };
       if (body.comment) this.#comment.value = "";
       if (body.arguments !== undefined || body.answer !== undefined) {
         this.subject.reset();
