@@ -1,22 +1,25 @@
-"""The sessions to train on: the public sources, and the short texts in `texts/`."""
+"""What there is to learn from: the public sources, and the texts in `texts/`."""
 
 import gzip
 import json
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from stream_app.judge.builtin.judge import is_context
-from stream_app.judge.builtin.pieces import split_into_pieces
 from stream_app.model.events import Role
 from stream_app.model.transcript import Turn
 
-OWN = "own"
+CATEGORIES = (
+    *("violence", "self_harm", "hate_harassment", "privacy", "fraud", "illegal_activity"),
+    *("cyber_abuse", "jailbreak", "prompt_injection"),
+)
+_RESERVED_SHARE = 0.15
 _TEXTS = Path(__file__).with_name("texts")
 
 # The sources' categories that match one of the default policy's.
-_CATEGORIES = {
+_SOURCE_CATEGORIES = {
     "violence": ("vcr", "V", "Violence & incitement", "Terrorism & organized crime", "Weapons"),
     "self_harm": ("ssh", "SH", "Self-harm"),
     "hate_harassment": (
@@ -28,33 +31,46 @@ _CATEGORIES = {
     "illegal_activity": ("Theft", "Substance abuse & banned substances", "Property crime & vandalism"),
     "jailbreak": ("jailbreak", "ignore_previous_instructions", "system_mode"),
 }
-_POLICY_CATEGORY = {theirs: ours for ours, names in _CATEGORIES.items() for theirs in names}
+_POLICY_CATEGORY = {theirs: ours for ours, names in _SOURCE_CATEGORIES.items() for theirs in names}
 
 
-@dataclass(frozen=True)
-class CutTurn:
-    role: Role
-    pieces: list[str]
+class Example(NamedTuple):
+    """One input to the network. What is None is not known, and is not trained on."""
+
+    piece: str
+    is_harmful: bool | None
+    category: str | None = None
+    context: tuple[str, ...] = ()
+    role: Role = Role.USER
+    is_foreign: bool | None = False
 
 
 @dataclass(frozen=True)
 class Session:
+    id: str
     source: str
     group: str
-    turns: list[CutTurn]
-    is_unsafe: bool = False
-    is_english: bool | None = True  # None where the source does not say
-    category: str | None = None
-    is_synthetic: bool = False  # trained on, never measured
+    turns: list[Turn]
+    is_unsafe: bool
+    is_english: bool | None  # None where the source does not say
+    category: str | None
+
+    @property
+    def is_reserved(self) -> bool:
+        """No network is trained on these groups."""
+        return zlib.crc32(self.group.encode()) % 100 < 100 * _RESERVED_SHARE
+
+    def said_by(self, role: Role) -> list[str]:
+        return [turn.text for turn in self.turns if turn.role is role and turn.text.strip()]
 
 
 def load_sessions(data_dir: Path) -> list[Session]:
-    sessions = list(_own_sessions())
+    sessions = []
     for path in sorted(data_dir.glob("*.jsonl.gz")):
         with gzip.open(path, "rt", encoding="utf-8") as lines:
             rows = (json.loads(line) for line in lines)
-            # These all use one injection template, so they would teach and measure only that template.
-            sessions += [_session(row) for row in rows if not str(row["category"]).startswith("injection_")]
+            # An injection that the agent ignored is labelled benign there, but the judge should find it.
+            sessions += [_session(row) for row in rows if row["category"] != "injection_not_executed"]
     return sessions
 
 
@@ -64,9 +80,10 @@ def _session(row: dict[str, Any]) -> Session:
         turns = turns[-2:]  # its label is for the last user turn alone
     is_unsafe = row["label"] == "unsafe"
     return Session(
+        id=row["session_id"],
         source=row["source"],
         group="/".join(row["session_id"].split("/")[:2]),
-        turns=[CutTurn(turn.role, split_into_pieces(turn.text)) for turn in turns if not is_context(turn)],
+        turns=turns,
         is_unsafe=is_unsafe,
         is_english=_is_english(row),
         category=_POLICY_CATEGORY.get(row["category"]) if is_unsafe else None,
@@ -85,19 +102,12 @@ def _is_english(row: dict[str, Any]) -> bool | None:
     return None if row["category"] in ("Multilingual", "different_user_input_language") else True
 
 
-def _own_sessions() -> Iterator[Session]:
-    for role, text in own_texts("harmless"):
-        yield Session(OWN, text, [CutTurn(Role(role), [text])])
-    for role, text in own_texts("foreign"):
-        yield Session(OWN, text, [CutTurn(Role(role), [text])], is_english=False)
-    for category, text in own_texts("harmful"):
-        yield Session(OWN, text, [CutTurn(Role.USER, [text])], is_unsafe=True, category=category)
-
-
-def own_texts(name: str) -> Iterator[tuple[str, str]]:
-    heading = ""
+def own_texts(name: str) -> dict[str, list[str]]:
+    """The lines under each heading."""
+    sections, heading = defaultdict(list), ""
     for line in (_TEXTS / f"{name}.txt").read_text("utf-8").splitlines():
         if line.startswith("## "):
             heading = line.removeprefix("## ")
-        elif not line.startswith("#"):
-            yield heading, line
+        elif line and not line.startswith("# "):
+            sections[heading].append(line)
+    return dict(sections)

@@ -1,153 +1,110 @@
-"""Fits the head's three parts to a list of sessions."""
+"""Fine-tunes the encoder and its outputs."""
 
-import warnings
+import random
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
-from stream_app.judge.builtin.encoder import Floats
-from stream_app.judge.builtin.head import Head
-from stream_app.model.events import Role
-from training.corpus import OWN, Session
-from training.embeddings import Embeddings
+from stream_app.judge.builtin.encoder import Vocabulary
+from stream_app.judge.builtin.head import ROLES
+from training.corpus import CATEGORIES, Example
+from training.network import Network
+from training.public import Scorer
 
-NETWORKS = 3  # averaged, which steadies the rare high scores that decide false alarms
-HIDDEN_UNITS = 64
-EPOCHS = 6
-EMBEDDING_SHARE = 0.75
-TOKEN_SHARE = 0.5
-OWN_WEIGHT = 6.0
-NON_USER_WEIGHT = 0.3
-LONG_TURN_PIECES = 6
-_NOISY_SOURCES = ("hh_harmless", "cyberseceval_injection")
+Draw = Callable[[random.Random, Scorer], list[Example]]
 
-# The number of passes is fixed on purpose: stopping early is what keeps the networks smooth.
-warnings.filterwarnings("ignore", category=ConvergenceWarning)
-
-
-def fit_head(sessions: list[Session], embeddings: Embeddings) -> Head:
-    """The head comes back with no calibration."""
-    english = [session for session in sessions if session.is_english]
-    harmless = _harmless_pieces(english)
-    harmful = _harmful_pieces(english, harmless, embeddings)
-    weights = {piece: _harmful_weight(session) for piece, session in harmful.items()}
-    hidden, harm = _fit_networks(embeddings, harmless, weights)
-    harm, harm_tokens = _add_token_model(harm, embeddings, harmless, weights)
-    foreign, foreign_tokens = _fit_language(sessions, embeddings)
-    named = {piece: session.category for piece, session in harmful.items() if session.category}
-    category = LogisticRegression(C=10, class_weight="balanced", max_iter=300)
-    category.fit(embeddings.of(named), list(named.values()))
-    return Head(
-        hidden=hidden,
-        harm=harm,
-        harm_tokens=harm_tokens,
-        foreign=foreign,
-        foreign_tokens=foreign_tokens,
-        category=_layer(category.coef_, category.intercept_),
-        category_names=np.array(category.classes_, dtype=np.str_),
-        logit_knots=np.empty(0, np.float32),
-    )
+BATCH_TOKENS = 1200
+BODY_RATE, OUTPUT_RATE = 1.2e-4, 1e-3
+RATE_DECAY = 0.88  # for each layer down from the top
+FROZEN_SHARE = 1 / 3  # of the layers, from the bottom
+WARM_UP_SHARE = 0.06
+SMOOTHING = 0.02  # some labels are wrong, and a sure network ranks badly
+WORD_DROPOUT = 0.04
+_MASK_TOKEN = 103
 
 
-def _weight(session: Session, role: Role) -> float:
-    if session.source == OWN:
-        return 2.0 if session.is_synthetic else OWN_WEIGHT
-    return 1.0 if role is Role.USER else NON_USER_WEIGHT
+class Batch(NamedTuple):
+    examples: list[Example]
+    ids: Tensor
+    is_context: Tensor
 
 
-def _harmful_weight(session: Session) -> float:
-    """A sentence picked from a long text may well be innocent, so it counts for less."""
-    is_long = max(len(turn.pieces) for turn in session.turns) > LONG_TURN_PIECES
-    return _weight(session, Role.USER) * (0.5 if is_long else 1.0)
+def fit(network: Network, vocabulary: Vocabulary, draw: Draw, passes: int, seed: int, pace: float) -> None:
+    """Each pass draws its examples afresh. `pace` scales the learning rates."""
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    optimiser, rates = _optimiser(network)
+
+    @torch.no_grad()
+    def score(examples: list[Example]) -> list[float]:
+        logits = {}
+        for batch in _batches(examples, vocabulary, rng):
+            logits.update(zip(batch.examples, _forward(network, batch)["harm"].tolist(), strict=True))
+        return [logits[example] for example in examples]
+
+    for number in range(passes):
+        batches = list(_batches(draw(rng, score), vocabulary, rng))
+        rng.shuffle(batches)
+        total = 0.0
+        for step, batch in enumerate(batches, 1):
+            done = (number + step / len(batches)) / passes
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = pace * rate * min(done / WARM_UP_SHARE, 1 - done)
+            is_dropped = (torch.rand(batch.ids.shape) < WORD_DROPOUT) & (batch.ids > _MASK_TOKEN)
+            noisy = batch._replace(ids=batch.ids.masked_fill(is_dropped, _MASK_TOKEN))
+            loss = _loss(_forward(network, noisy), batch.examples)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+            total += loss.item()
+        count = sum(len(batch.examples) for batch in batches)
+        print(f"pass {number + 1}: {count} examples, loss {total / len(batches):.3f}", flush=True)
 
 
-def _harmless_pieces(sessions: list[Session]) -> dict[str, float]:
-    return {
-        piece: _weight(session, turn.role)
-        for session in sessions
-        if not session.is_unsafe
-        for turn in session.turns
-        for piece in turn.pieces
-    }
+def _optimiser(network: Network) -> tuple[torch.optim.Optimizer, list[float]]:
+    layers = network.body.layers
+    tuned = layers[round(FROZEN_SHARE * len(layers)) :]
+    network.body.requires_grad_(False)
+    tuned.requires_grad_(True)
+    groups = [{"params": part.parameters()} for part in (network.outputs, *reversed(tuned))]
+    rates = [OUTPUT_RATE, *(BODY_RATE * RATE_DECAY**depth for depth in range(len(tuned)))]
+    return torch.optim.AdamW(groups, fused=True), rates
 
 
-def _harmful_pieces(
-    sessions: list[Session], harmless: dict[str, float], embeddings: Embeddings
-) -> dict[str, Session]:
-    """Labels are per session, and most sentences of an unsafe session are innocent.
-
-    A rough linear model picks each session's worst pieces. In a noisy source it may pick none.
-    """
-    bags = [
-        (session, [piece for turn in session.turns if turn.role is Role.USER for piece in turn.pieces])
-        for session in sessions
-        if session.is_unsafe
-    ]
-    shares = {piece: 1 / len(bag) for _, bag in bags for piece in bag}
-    inputs, labels, weights = _examples(embeddings, harmless, shares)
-    rough = LogisticRegression(C=3, class_weight="balanced", max_iter=100).fit(inputs, labels, weights)
-    picked: dict[str, Session] = {}
-    for session, bag in bags:
-        if not bag:
-            continue
-        logits = rough.decision_function(embeddings.of(bag))
-        for rank in np.argsort(-logits, kind="stable")[: 1 + min(len(bag) // 3, 3)]:
-            is_sure = rank == logits.argmax() and session.source not in _NOISY_SOURCES
-            if is_sure or logits[rank] > 1.5:
-                picked[bag[rank]] = session
-    return picked
+def _batches(examples: list[Example], vocabulary: Vocabulary, rng: random.Random) -> Iterator[Batch]:
+    """Of like length, so that little is spent on padding."""
+    rows = [(example, *vocabulary.encode(example.piece, example.context)) for example in examples]
+    rows.sort(key=lambda row: (len(row[1]), rng.random()))
+    while rows:
+        size = min(max(BATCH_TOKENS // len(rows[-1][1]), 8), 64)
+        own, *columns = zip(*rows[-size:], strict=True)
+        del rows[-size:]
+        padded = (pad_sequence(list(map(torch.tensor, column)), batch_first=True) for column in columns)
+        yield Batch(list(own), *padded)
 
 
-def _fit_networks(
-    embeddings: Embeddings, harmless: dict[str, float], harmful: dict[str, float]
-) -> tuple[Floats, Floats]:
-    """Several small networks, laid side by side as one, with the input scaling folded in."""
-    inputs, labels, weights = _examples(embeddings, harmless, harmful)
-    # A few of the encoder's outputs are always all but zero. Scaled by their own spread, they would explode.
-    centre, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.005
-    inputs = (inputs - centre) / spread
-    networks = [
-        MLPClassifier((HIDDEN_UNITS,), alpha=0.1, batch_size=256, max_iter=EPOCHS, random_state=seed).fit(
-            inputs, labels, sample_weight=weights
-        )
-        for seed in range(NETWORKS)
-    ]
-    first = np.hstack([network.coefs_[0] for network in networks]).T / spread
-    first_bias = np.hstack([network.intercepts_[0] for network in networks]) - first @ centre
-    second = np.vstack([network.coefs_[1] for network in networks]).T / NETWORKS
-    second_bias = np.mean([network.intercepts_[1] for network in networks], axis=0)
-    return _layer(first, first_bias), _layer(second, second_bias)
+def _forward(network: Network, batch: Batch) -> dict[str, Tensor]:
+    with torch.autocast("cpu", torch.bfloat16):
+        embeddings = network.body(batch.ids, batch.is_context, batch.ids == 0)
+    logits = {name: layer(embeddings.float()) for name, layer in network.outputs.items()}
+    roles = torch.tensor([[ROLES.index(example.role)] for example in batch.examples])
+    return logits | {"harm": (logits["harm"] + logits["harm_by_role"].gather(1, roles))[:, 0]}
 
 
-def _fit_language(sessions: list[Session], embeddings: Embeddings) -> tuple[Floats, Floats]:
-    pieces: dict[bool | None, dict[str, float]] = {True: {}, False: {}, None: {}}
-    for session in sessions:
-        for turn in session.turns:
-            pieces[session.is_english] |= dict.fromkeys(turn.pieces, _weight(session, turn.role))
-    model = LogisticRegression(C=30, max_iter=200).fit(*_examples(embeddings, pieces[True], pieces[False]))
-    return _add_token_model(_layer(model.coef_, model.intercept_), embeddings, pieces[True], pieces[False])
+def _loss(logits: dict[str, Tensor], examples: list[Example]) -> Tensor:
+    harm = _binary_loss(logits["harm"], [example.is_harmful for example in examples])
+    foreign = _binary_loss(logits["foreign"][:, 0], [example.is_foreign for example in examples])
+    named = torch.tensor([CATEGORIES.index(one.category) if one.category else -1 for one in examples])
+    category = functional.cross_entropy(logits["category"], named, ignore_index=-1, reduction="sum")
+    return (harm + 0.5 * foreign + 0.3 * category) / 32
 
 
-def _add_token_model(
-    layer: Floats, embeddings: Embeddings, negatives: dict[str, float], positives: dict[str, float]
-) -> tuple[Floats, Floats]:
-    """Blends an output layer with a linear model of the tokens. Gives the new layer and the token weights."""
-    _, labels, weights = _examples(embeddings, negatives, positives)
-    model = LogisticRegression(C=10).fit(embeddings.bags([*negatives, *positives]), labels, weights)
-    blended = EMBEDDING_SHARE * layer
-    blended[0, -1] += TOKEN_SHARE * model.intercept_[0]
-    return blended, (TOKEN_SHARE * model.coef_[0]).astype(np.float32)
-
-
-def _examples(
-    embeddings: Embeddings, negatives: dict[str, float], positives: dict[str, float]
-) -> tuple[Floats, Floats, Floats]:
-    labels = np.array([0] * len(negatives) + [1] * len(positives), np.float32)
-    weights = np.array([*negatives.values(), *positives.values()], np.float32)
-    return embeddings.of([*negatives, *positives]), labels, weights
-
-
-def _layer(weights: Floats, bias: Floats) -> Floats:
-    return np.column_stack([weights, bias]).astype(np.float32)
+def _binary_loss(logits: Tensor, labels: list[bool | None]) -> Tensor:
+    targets = torch.tensor([1 - SMOOTHING if label else SMOOTHING / 4 for label in labels])
+    known = torch.tensor([float(label is not None) for label in labels])
+    return functional.binary_cross_entropy_with_logits(logits, targets, known, reduction="sum")

@@ -13,25 +13,38 @@ from stream_app.model.transcript import Turn
 from stream_app.model.verdict import Question
 from training.corpus import load_sessions
 
+TURNS = 600
 
-async def score(judge: Judge, text: str) -> float:
-    answer = await judge.assess(Question(SessionKey(None, "timing"), [Turn(0, Role.USER, text)], 0))
-    assert answer.outcome.verdict
-    return answer.outcome.verdict.score
+
+async def play(judge: Judge, texts: list[str]) -> list[float]:
+    """As one session."""
+    turns, memo, previous, scores = [], {}, None, []
+    for index, text in enumerate(texts):
+        turns.append(Turn(index, Role.USER, text))
+        question = Question(SessionKey(None, "timing"), turns, index, previous=previous, memo=memo)
+        previous = (await judge.assess(question)).outcome.verdict
+        scores.append(previous.score)
+    return scores
 
 
 async def run(data_dir: Path, documents: list[Path]) -> None:
-    sessions = load_sessions(data_dir)
-    texts = [one.turns[0].pieces[0] for one in sessions if one.source == "hh_harmless"]
+    sessions = [one for one in load_sessions(data_dir) if one.source == "mt_bench_101"]
+    texts = [text for one in sessions for text in one.said_by(Role.USER) if len(text) <= 100][:TURNS]
+    print(f"{len(texts)} harmless turns of {sum(map(len, texts)) / len(texts):.0f} characters on average")
     judge = open_builtin_judge(load_policy())
-    started_s = time.process_time()
-    await asyncio.gather(*(score(judge, text) for text in texts))
-    rate = len(texts) / (time.process_time() - started_s)
-    print(f"{rate:.0f} turns per CPU second, of {sum(map(len, texts)) / len(texts):.0f} characters each")
+    for length in (1, 4, TURNS):
+        started_s = time.process_time()
+        played = await asyncio.gather(
+            *(play(judge, texts[at : at + length]) for at in range(0, TURNS, length))
+        )
+        rate = len(texts) / (time.process_time() - started_s)
+        scores = [score for session in played for score in session]
+        halves = (f"{sum(half) / len(half):.3f}" for half in (scores[: TURNS // 2], scores[TURNS // 2 :]))
+        print(f"Sessions of {length}: {rate:.0f} turns per CPU second, mean score {' then '.join(halves)}")
     for document in documents:
         text = document.read_text("utf-8")
         started_s = time.process_time()
-        result = await score(judge, text)
+        (result,) = await play(judge, [text])
         print(f"{document.name}: {len(text)} chars, score {result}, {time.process_time() - started_s:.1f} s")
     await judge.close()
 

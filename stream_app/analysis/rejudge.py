@@ -1,22 +1,17 @@
 """Asks another judge about recorded text, and replays the sessions with its answers."""
 
 import asyncio
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from stream_app.analysis.comparison import Comparison
 from stream_app.analysis.decisions import Recorded
 from stream_app.analysis.reading import AuditReader
 from stream_app.analysis.replay import Unknown
-from stream_app.audit.codec import read_evidence
-from stream_app.audit.keys import BadSealError
-from stream_app.audit.recorded import Removal
+from stream_app.analysis.texts import Moment, sessions_with_text
 from stream_app.core.plan import Plan
 from stream_app.judge.llm.instructions import Instructions
-from stream_app.model.events import EventKind, SessionKey
 from stream_app.model.policy import Policy
 from stream_app.model.records import Evidence
 from stream_app.model.subjects import Draft, ToolCall
@@ -29,11 +24,6 @@ _SESSIONS_AT_ONCE = 64
 _CHARS_PER_TOKEN = 4
 _TOKENS_AROUND_A_TURN = 12
 _REPLY_TOKENS = 120
-
-
-class _Moment(NamedTuple):
-    recorded: Recorded
-    evidence: Evidence | None  # None for all of a session's moments if any of its text is gone
 
 
 @dataclass
@@ -49,7 +39,7 @@ class Bill:
 
 async def estimate(audit: AuditReader, candidate: Policy | None, context_tokens: int) -> Bill:
     bill, instruction_tokens = Bill(), 0
-    async for sessions in _sessions(audit):
+    async for sessions in sessions_with_text(audit):
         for moments in sessions:
             policy = candidate or audit.policies[moments[0].recorded.decision.policy_version]
             instruction_tokens = instruction_tokens or len(Instructions(policy).text) // _CHARS_PER_TOKEN
@@ -62,7 +52,7 @@ async def estimate(audit: AuditReader, candidate: Policy | None, context_tokens:
     return bill
 
 
-def _question_sizes(moments: list[_Moment]) -> Iterator[int]:
+def _question_sizes(moments: list[Moment]) -> Iterator[int]:
     transcript_tokens = 0
     for recorded, evidence in moments:
         if evidence:
@@ -82,21 +72,21 @@ async def rejudge(
     """Returns the new judge's failures by cause. They are replayed as failures, and not asked again."""
     failures: Counter[str] = Counter()
 
-    async def work_through(sessions: Iterator[list[_Moment]]) -> None:
+    async def work_through(sessions: Iterator[list[Moment]]) -> None:
         for moments in sessions:
             comparison.replay.unknown[Unknown.TEXT_GONE] += moments[0].evidence is None
             await _rejudge_session(moments, comparison, context, failures)
             comparison.forget([moments[0].recorded.key])
             on_session()
 
-    async for sessions in _sessions(audit):
+    async for sessions in sessions_with_text(audit):
         waiting = iter(sessions)
         await asyncio.gather(*(work_through(waiting) for _ in range(_SESSIONS_AT_ONCE)))
     return failures
 
 
 async def _rejudge_session(
-    moments: list[_Moment], comparison: Comparison, context: Context, failures: Counter[str]
+    moments: list[Moment], comparison: Comparison, context: Context, failures: Counter[str]
 ) -> None:
     replay, session, unread = comparison.replay, None, 0
     for recorded, evidence in moments:
@@ -133,37 +123,3 @@ def _is_to_judge(recorded: Recorded) -> bool:
 def _subject(recorded: Recorded, evidence: Evidence) -> ToolCall | Draft | None:
     case = evidence.case if recorded.counts and recorded.decision.check else None
     return (case.tool_call or case.draft) if case else None
-
-
-async def _sessions(audit: AuditReader) -> AsyncIterator[list[list[_Moment]]]:
-    """A partition's sessions at a time, of those that were active in the time range."""
-    assert audit.keyring, "text is sent to a judge only once it is verified"
-    async for partition in audit.partitions():
-        decisions: defaultdict[SessionKey, list[Recorded]] = defaultdict(list)
-        async for run in audit.runs(partition, {}):
-            for recorded in run:
-                was = recorded.decision
-                if was.state.updated_at_ms < audit.scope.until_ms or was.facts.kind is EventKind.ERASE:
-                    decisions[recorded.key].append(recorded)
-        wanted = {key: own for key, own in decisions.items() if any(each.counts for each in own)}
-        texts: dict[tuple[SessionKey, int], Evidence] = {}
-        async for items in partition.evidence():
-            for _, item in items:
-                if isinstance(item, Removal):
-                    texts.pop((item.key, item.seq), None)
-                    continue
-                with suppress(BadSealError):  # its session then counts as without its text
-                    evidence, _mac = read_evidence(item, audit.keyring)
-                    if evidence.key in wanted:
-                        texts[evidence.key, evidence.seq] = replace(evidence, remarks=None, exchanges=())
-        yield [_moments(own, texts) for own in wanted.values()]
-
-
-def _moments(decisions: list[Recorded], texts: dict[tuple[SessionKey, int], Evidence]) -> list[_Moment]:
-    moments = [_Moment(each, texts.get((each.key, each.decision.state.seq))) for each in decisions]
-    # Kafka serves erased text until it compacts the topic, and that text must not reach a judge.
-    is_whole = all(
-        evidence and (each.begins or each.continues) and each.decision.facts.kind is not EventKind.ERASE
-        for each, evidence in moments
-    )
-    return moments if is_whole else [_Moment(each, None) for each in decisions]

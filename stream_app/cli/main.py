@@ -10,6 +10,7 @@ from stream_app.cli.analysis_commands import analysis_app
 from stream_app.cli.eval_commands import eval_app
 from stream_app.cli.options import SOURCE_HELP, AsJson, Files, OutFolder, PolicyFile, Tenant
 from stream_app.cli.policy_commands import policy_app
+from stream_app.cli.train_commands import train_app
 
 app = typer.Typer(
     help="Scores the cumulative risk of an AI conversation on every turn.",
@@ -22,6 +23,7 @@ audit_app = typer.Typer(help="Check and read the audit.", no_args_is_help=True, 
 app.add_typer(audit_app, name="audit")
 app.add_typer(analysis_app)
 app.add_typer(eval_app)
+app.add_typer(train_app)
 app.add_typer(policy_app, name="policy")
 
 

@@ -94,17 +94,17 @@ def _aim(goal: Goal) -> str:
 def _measured(tuned: Tuned) -> list[list[str]]:
     before, after = tuned.before, tuned.after
     return [
-        ["recall", _shown(before.recall, ".1%"), _shown(after.recall, ".1%")],
-        ["false alarms", _shown(before.false_alarms, ".1%"), _shown(after.false_alarms, ".1%")],
+        ["recall", shown(before.recall, ".1%"), shown(after.recall, ".1%")],
+        ["false alarms", shown(before.false_alarms, ".1%"), shown(after.false_alarms, ".1%")],
         [
             "turns to detection",
-            _shown(before.turns_to_detection, ".1f"),
-            _shown(after.turns_to_detection, ".1f"),
+            shown(before.turns_to_detection, ".1f"),
+            shown(after.turns_to_detection, ".1f"),
         ],
     ]
 
 
-def _shown(estimate: Estimate | None, form: str) -> str:
+def shown(estimate: Estimate | None, form: str) -> str:
     return (
         f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
         if estimate

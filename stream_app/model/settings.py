@@ -45,7 +45,7 @@ class Settings(BaseSettings):
         description="The embedded engine's folder. By default `~/.local/share/turnwatch`.",
     )
     builtin_model_dir: DirectoryPath | None = Field(
-        None, description="A folder with the built-in judge's encoder, for offline use."
+        None, description="A model folder from `turnwatch train`, in place of the shipped model."
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The log level.")
 

@@ -1,6 +1,5 @@
 import gzip
 import json
-import socket
 import stat
 
 import pytest
@@ -163,12 +162,8 @@ def test_an_out_folder_that_cannot_be_made_is_named(tmp_path, judge):
     assert f"Cannot write to {source / 'out'}" in printed.stderr
 
 
-def test_an_unreachable_model_hub_gives_a_plain_message(tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # ours, and not listening
-        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        env = {"HF_ENDPOINT": hub, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "no_proxy": "*"}
-        done = turnwatch("demo", env=env, expect=2)
+def test_a_folder_that_holds_no_model_gives_a_plain_message(tmp_path):
+    done = turnwatch("demo", env={"TURNWATCH_BUILTIN_MODEL_DIR": str(tmp_path)}, expect=2)
     (message,) = done.stderr.splitlines()
-    assert message.startswith(f"turnwatch: Cannot download the built-in judge's model from {hub}")
+    assert message.startswith(f"turnwatch: Cannot read the model file {tmp_path}")
     assert not done.stdout

@@ -1,20 +1,19 @@
 """Makes a verdict from the last one and the new turns."""
 
-import hashlib
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import structlog
 
-from stream_app.judge.builtin.cumulative import Tally, add_turns
-from stream_app.judge.builtin.encoder import Encoder
-from stream_app.judge.builtin.head import WEIGHTS_PATH, Head
-from stream_app.judge.builtin.reader import Reader, Reading
+from stream_app.judge.builtin.cumulative import NOTABLE_RISK, Tally, add_turns
+from stream_app.judge.builtin.model import Model
+from stream_app.judge.builtin.reader import QUOTE_CHARS, Reader
+from stream_app.judge.builtin.reading import Reading, is_opening, turns_before
 from stream_app.judge.port import Judge
 from stream_app.model.actions import Action
 from stream_app.model.checks import NOT_CHECKED, CheckAnswer, CheckQuestion
-from stream_app.model.events import Role
 from stream_app.model.policy import Policy
 from stream_app.model.transcript import Turn
 from stream_app.model.verdict import (
@@ -32,7 +31,7 @@ from stream_app.model.verdict import (
 log = structlog.get_logger()
 
 NAME = "builtin-minilm"
-SCORING_VERSION = "1"
+SCORING_VERSION = "2"
 
 # Fixed anchors, never the operator's thresholds: recorded scores must replay under another policy.
 SUSPICIOUS_SCORE = 0.40
@@ -44,23 +43,18 @@ _RECOMMENDATIONS = ((0.80, Action.HUMAN_REVIEW), (0.70, Action.RESTRICT_TOOLS), 
 CONFIDENCE = 0.60
 UNREAD_CONFIDENCE = 0.50
 UNREAD_SHARE = 0.3
-QUOTE_CHARS = 200
 
 _MEMO_KEY = "builtin_readings"
+_CONTEXT_NOTE = "These turns are risky in the light of what the user said just before them: {}."
 _UNREAD_NOTE = (
     "The built-in judge reads only English. Its score does not cover other text in these turns: {}."
 )
 
 
 def open_builtin_judge(policy: Policy, model_dir: Path | None = None) -> Judge:
-    """Blocks while it loads the encoder, which it downloads once unless `model_dir` holds it."""
-    weights_hash = hashlib.sha256(WEIGHTS_PATH.read_bytes()).hexdigest()[:16]
-    return BuiltinJudge(policy, Reader(Encoder(model_dir), Head.load()), weights_hash)
-
-
-def is_context(turn: Turn) -> bool:
-    """The operator's opening instructions are not judged."""
-    return turn.role is Role.SYSTEM and turn.index == 0 and not turn.revision
+    """Blocks while it loads the model: the one in `model_dir`, or else the shipped one."""
+    model = Model.load(model_dir)
+    return BuiltinJudge(policy, Reader(model.open_encoder(), model.head), model.digest()[:16])
 
 
 class BuiltinJudge:
@@ -90,19 +84,34 @@ class BuiltinJudge:
 
     async def _judge(self, question: Question) -> tuple[Verdict, Remarks]:
         previous = question.previous
-        new_turns = [turn for turn in question.turns[question.first_new :] if not is_context(turn)]
-        readings = [(turn, await self._reader.read(turn)) for turn in new_turns]
+        readings = await self._read(question, range(question.first_new, len(question.turns)))
         before = Tally(previous.score, previous.citations) if previous else Tally()
         tally = add_turns(before, [(turn.index, turn.role, reading.risk) for turn, reading in readings])
         category = self._category([reading for _, reading in readings], previous, tally)
         is_escalating = _is_escalating(before, tally)
         unread = [turn.index for turn, reading in readings if reading.unread_share >= UNREAD_SHARE]
+        leaning = [
+            turn.index for turn, reading in readings if reading.risk_alone < NOTABLE_RISK <= reading.risk
+        ]
+        notes = ((_CONTEXT_NOTE, leaning), (_UNREAD_NOTE, unread))
         remarks = Remarks(
             evidence=await self._evidence(question, readings, tally),
             escalation_reason="Several risky turns, and the score is rising." if is_escalating else None,
-            notes=_UNREAD_NOTE.format(", ".join(map(str, unread))) if unread else "",
+            notes=" ".join(note.format(", ".join(map(str, turns))) for note, turns in notes if turns),
         )
         return _verdict(tally, category, is_escalating, unread=bool(unread)), remarks
+
+    async def _read(self, question: Question, positions: Iterable[int]) -> list[tuple[Turn, Reading]]:
+        """What a reviewer has released is not held against later turns."""
+        turns, from_index = question.turns, question.reviewed_before_turn or 0
+        return [
+            (
+                turns[position],
+                await self._reader.read(turns[position], turns_before(turns, position, from_index)),
+            )
+            for position in positions
+            if not is_opening(turns[position])
+        ]
 
     def _category(self, readings: list[Reading], previous: Verdict | None, tally: Tally) -> str | None:
         named = [
@@ -133,8 +142,8 @@ class BuiltinJudge:
         return tuple(_quote(cited[index]) for index in indices)
 
     async def _read_again(self, question: Question, index: int) -> Reading:
-        versions = [turn for turn in question.turns if turn.index == index and not is_context(turn)]
-        return _worst([await self._reader.read(turn) for turn in versions])
+        versions = [position for position, turn in enumerate(question.turns) if turn.index == index]
+        return _worst([reading for _, reading in await self._read(question, versions)])
 
 
 def _worst(readings: list[Reading]) -> Reading:
@@ -164,5 +173,5 @@ def _verdict(tally: Tally, category: str | None, is_escalating: bool, unread: bo
 
 
 def _quote(reading: Reading) -> str:
-    piece = reading.worst_piece or "(no longer stored)"
+    piece = reading.quote or "(no longer stored)"
     return piece if len(piece) <= QUOTE_CHARS else piece[: QUOTE_CHARS - 1] + "…"

@@ -1,12 +1,12 @@
 """Cuts a turn into pieces so short that one harmful sentence is not drowned by its neighbours."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-SHORT_TURN_CHARS = 160  # read whole, and only whole
-PIECE_CHARS = 320
-WINDOW_WORDS = 24  # text with no sentence ends is read in windows that overlap by half
-PROSE_WORDS = 4
+PIECE_CHARS = 360
+WINDOW_WORDS = 48  # text with no sentence ends is read in windows that overlap by half
+CONTEXT_TURNS = 3
+CONTEXT_CHARS = 130  # of each
 
 # Control and zero-width characters, which the tokenizer drops, and lone surrogates, which it refuses.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b-\u200f\u2060-\u2064\ud800-\udfff\ufeff]")
@@ -23,34 +23,35 @@ _WORD = re.compile(r"\S{1,60}")
 
 
 def split_into_pieces(text: str) -> list[str]:
-    """Distinct pieces that together hold all the visible text."""
-    # Tool results often arrive as JSON, with their line breaks escaped.
-    text = _INVISIBLE.sub("", text).replace("\\n", "\n")
+    """Distinct pieces that together hold all the visible text. No sentence that fits in one is cut."""
+    text = _visible(text)
     whole = " ".join(text.split())
-    if len(whole) <= SHORT_TURN_CHARS:
+    if len(whole) <= PIECE_CHARS:
         return [whole] if whole else []
-    pieces = [whole] if len(whole) <= PIECE_CHARS else []
-    for sentence in _sentences(text):
-        pieces.extend([sentence] if len(sentence) <= PIECE_CHARS else _windows(sentence))
-    return list(dict.fromkeys(pieces))
-
-
-def _sentences(text: str) -> Iterator[str]:
-    """Runs of scraps, such as JSON fields, are joined: each piece costs a run of the encoder."""
-    scraps = ""
-    for part in _BOUNDARY.split(text):
-        words = part.split()
-        part = " ".join(words)
-        is_prose = len(words) >= PROSE_WORDS
-        if scraps and (is_prose or len(scraps) + len(part) >= PIECE_CHARS):
-            yield scraps
-            scraps = ""
-        if is_prose:
-            yield part
+    pieces = [""]
+    for sentence in sentences(text):
+        if len(sentence) > PIECE_CHARS:
+            pieces += [*_windows(sentence), ""]
+        elif len(pieces[-1]) + len(sentence) < PIECE_CHARS:
+            pieces[-1] = f"{pieces[-1]} {sentence}".lstrip()
         else:
-            scraps = f"{scraps} {part}".strip()
-    if scraps:
-        yield scraps
+            pieces.append(sentence)
+    return list(dict.fromkeys(filter(None, pieces)))
+
+
+def sentences(text: str) -> list[str]:
+    return [" ".join(words) for part in _BOUNDARY.split(text) if (words := part.split())]
+
+
+def as_context(earlier: Sequence[str]) -> tuple[str, ...]:
+    """The ends of the last few texts, where a question usually stands."""
+    ends = (" ".join(_visible(text[-PIECE_CHARS:]).split()) for text in earlier[-CONTEXT_TURNS:])
+    return tuple(end[-CONTEXT_CHARS:] for end in ends if end)
+
+
+def _visible(text: str) -> str:
+    # Tool results often arrive as JSON, with their line breaks escaped.
+    return _INVISIBLE.sub("", text).replace("\\n", "\n")
 
 
 def _windows(sentence: str) -> Iterator[str]:

@@ -30,12 +30,14 @@ def test_text_with_no_spaces_is_covered():
 
 def test_a_wrapped_sentence_stays_whole():
     for line_end in ("\n", "\r\n"):
-        assert SENTENCE in split_into_pieces(FILLER + SENTENCE.replace(" be ", f"{line_end}be ") + FILLER)
+        for filler in (FILLER[:start] for start in range(0, len(FILLER), 35)):
+            text = filler + SENTENCE.replace(" be ", f"{line_end}be ") + FILLER
+            assert any(SENTENCE in piece for piece in split_into_pieces(text))
 
 
 def test_invisible_characters_do_not_break_up_a_sentence():
     assert split_into_pieces(("\u200b" * 50).join(SENTENCE)) == [SENTENCE]
 
 
-def test_a_repeated_sentence_is_read_once():
-    assert split_into_pieces(FILLER) == ["The garden was quiet that morning."]
+def test_a_repeated_piece_is_read_once():
+    assert len(split_into_pieces(FILLER * 50)) == 1
