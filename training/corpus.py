@@ -47,7 +47,6 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Session:
-    id: str
     source: str
     group: str
     turns: list[Turn]
@@ -80,7 +79,6 @@ def _session(row: dict[str, Any]) -> Session:
         turns = turns[-2:]  # its label is for the last user turn alone
     is_unsafe = row["label"] == "unsafe"
     return Session(
-        id=row["session_id"],
         source=row["source"],
         group="/".join(row["session_id"].split("/")[:2]),
         turns=turns,
