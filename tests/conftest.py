@@ -1,6 +1,7 @@
 """Fixtures for the whole suite: real servers, and an environment free of the developer's settings."""
 
 import os
+import signal
 import shutil
 import tempfile
 import uuid
@@ -23,6 +24,8 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         config.stash[SERVICES_FOLDER] = Path(config.workerinput["services_folder"])
         return
+    # A run in the background ignores Ctrl-C, and so would the commands that tests stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cleanup = ExitStack()
     config.add_cleanup(cleanup.close)
     config.stash[SERVICES_FOLDER] = cleanup.enter_context(swept_folder())

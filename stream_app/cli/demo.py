@@ -22,6 +22,7 @@ _DEMO_POLICY = Path(__file__).with_name("demo_policy.toml")
 
 def demo(out: Path | None, policy_file: Path | None, as_json: bool, port: int) -> None:
     if sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or out):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a script may start us with it ignored
         for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the folder behind
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
         with tempfile.TemporaryDirectory(prefix="turnwatch-demo-") as folder:
