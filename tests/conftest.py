@@ -1,8 +1,8 @@
 """Fixtures for the whole suite: real servers, and an environment free of the developer's settings."""
 
 import os
-import signal
 import shutil
+import signal
 import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
