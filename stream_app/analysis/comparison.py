@@ -38,7 +38,7 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Load:
+class BeforeAfter:
     before: float
     after: float
 
@@ -51,9 +51,9 @@ class Replayed:
     policy_version: str | None  # the candidate's
     actions: list[Shift]
     rulings: list[Shift]
-    reviews: dict[str, Load]  # by kind, and `all`
-    reviews_per_day: Load
-    in_shadow: Load  # decisions. Being enforced or not is no change of action or ruling
+    reviews: dict[str, BeforeAfter]  # by kind, and `all`
+    reviews_per_day: BeforeAfter
+    in_shadow: BeforeAfter  # decisions. Being enforced or not is no change of action or ruling
     days: float
     days_are_assumed: bool
     unknown: dict[str, int]
@@ -140,8 +140,10 @@ class Comparison:
 
     def result(self, most_sessions: int | None = None) -> Replayed:
         audit, candidate = self._audit, self.replay.candidate
-        reviews = {kind.value: Load(self._reviews_before[kind], self._reviews_after[kind]) for kind in _KINDS}
-        total = Load(
+        reviews = {
+            kind.value: BeforeAfter(self._reviews_before[kind], self._reviews_after[kind]) for kind in _KINDS
+        }
+        total = BeforeAfter(
             sum(each.before for each in reviews.values()), sum(each.after for each in reviews.values())
         )
         unknown = self.replay.unknown + Counter({Unknown.OTHER_PROMPT: self._verdicts_of_other_prompts()})
@@ -154,8 +156,10 @@ class Comparison:
             actions=self._actions.shifts(),
             rulings=self._rulings.shifts(),
             reviews=reviews | {"all": total},
-            reviews_per_day=Load(round(total.before / audit.days, 1), round(total.after / audit.days, 1)),
-            in_shadow=Load(self._shadowed_before, self._shadowed_after),
+            reviews_per_day=BeforeAfter(
+                round(total.before / audit.days, 1), round(total.after / audit.days, 1)
+            ),
+            in_shadow=BeforeAfter(self._shadowed_before, self._shadowed_after),
             days=audit.days,
             days_are_assumed=audit.days_are_assumed,
             unknown={name.value: unknown[name] for name in Unknown if unknown[name]},

@@ -16,7 +16,7 @@ from stream_app.model.errors import TurnwatchError, describe_invalid
 from stream_app.model.events import EventKind
 from stream_app.model.gate_policy import Fraction, Sentence, Table, Word
 from stream_app.model.policy import Policy
-from stream_app.model.rulings import Ruled
+from stream_app.model.rulings import OF_CALLS, Ruled
 from stream_app.model.state import SessionState
 from stream_app.model.toml_files import parse_toml, read_toml_text
 from stream_app.model.verdict import NOT_ASKED, JudgeCall, Outcome, Status, Trajectory, Verdict
@@ -31,7 +31,6 @@ def _listed(value: Any) -> Any:
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
 _AnyCase = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 _CALL = JudgeCall("case", "", "", may_terminate=True)
-_OF_CALLS = (Ruled.PROCEED, Ruled.REVIEW, Ruled.BLOCK)
 _NEEDS = {
     **dict.fromkeys(("confidence", "category", "trajectory", "strikes"), "score"),
     **dict.fromkeys(("factors", "user_role", "data_classes"), "tool"),
@@ -67,7 +66,7 @@ class Case(Table):
                 raise ValueError(f"{key}: needs {_NEEDS[key]}")
         possible: list[list[str]] = [list(Action)] * len(self.score)
         if self.tool or self.answer_confidence is not None:
-            possible.append([each for each in Ruled if (each in _OF_CALLS) == bool(self.tool)])
+            possible.append([each for each in Ruled if (each in OF_CALLS) == bool(self.tool)])
         if not possible:
             raise ValueError("give score, tool or answer_confidence")
         if len(self.expect) not in (1, len(possible)):

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from stream_app.analysis.decisions import AuditLine, Recorded, decode_line
 from stream_app.audit.keys import BadSealError, Keyring, Purpose
 from stream_app.audit.recorded import Reach, RecordedPartition
+from stream_app.model.clock import DAY_MS
 from stream_app.model.errors import TurnwatchError, describe_invalid
 from stream_app.model.events import SessionKey
 from stream_app.model.policy import Policy, Variant
 
-DAY_MS = 86_400_000
 _SHORTEST_TRAFFIC_MS = 3_600_000  # a rate per day is not worked out from less
 _FOLLOWED_SESSIONS = 400_000
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from stream_app.analysis.comparison import Comparison, Replayed
+from stream_app.analysis.comparison import BeforeAfter, Comparison, Replayed
 from stream_app.analysis.decisions import Recorded
 from stream_app.analysis.population import FEWEST_LABELS, LabelCounts, Population, apply_labels, weigh
 from stream_app.analysis.quality import (
@@ -33,15 +33,9 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Move:
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
 class Tuned:
     policy: Policy
-    thresholds: dict[str, Move]
+    thresholds: dict[str, BeforeAfter]
     labels: LabelCounts
     misses_are_measured: bool
     before: Quality  # as recorded, on the sessions that were not fitted to
@@ -89,7 +83,7 @@ async def tune(
     await audit.feed(comparison)
     return Tuned(
         policy,
-        {name: Move(current[name], value) for name, value in moved.items()},
+        {name: BeforeAfter(current[name], value) for name, value in moved.items()},
         population.counts,
         population.misses_are_measured,
         recorded_quality(held_out),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stream_app.analysis.decisions import Recorded
-from stream_app.analysis.reading import DAY_MS
 from stream_app.model.actions import Routing
+from stream_app.model.clock import DAY_MS
 from stream_app.model.events import SessionKey
 from stream_app.model.judge_settings import Prices
 from stream_app.model.reviews import Review

@@ -1,8 +1,7 @@
 """`turnwatch label`."""
 
-import getpass
-
 from stream_app.cli.audit_source import keyring_for
+from stream_app.cli.login import login_name
 from stream_app.cli.process import run
 from stream_app.cli.source import source_folder
 from stream_app.cli.source_hub import check_ids, open_hub
@@ -18,7 +17,7 @@ _WAIT_S = 60
 def label(
     session_id: str, label: Label, tenant: str | None, by: str | None, source: str | None, as_json: bool
 ) -> int:
-    key, hindsight = SessionKey(tenant, session_id), Hindsight(label, by or _login_name())
+    key, hindsight = SessionKey(tenant, session_id), Hindsight(label, by or login_name("--by"))
     check_ids([session_id], tenant, hindsight.reporter)
     settings = load_settings()
     folder = source_folder(source, settings)
@@ -42,10 +41,3 @@ def label(
     if not recorded:
         complain("No worker has recorded the label yet. It stays queued.")
     return int(not recorded)
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        raise TurnwatchError("This user has no login name. Give --by.") from None

@@ -1,6 +1,5 @@
 """`turnwatch policy apply` and `turnwatch policy history`."""
 
-import getpass
 import sys
 from datetime import UTC
 from pathlib import Path
@@ -10,6 +9,7 @@ import orjson
 from stream_app.analysis.policy_changes import changes
 from stream_app.audit.secret import local_keyring, shared_keyring
 from stream_app.cli.background import permanent_log
+from stream_app.cli.login import login_name
 from stream_app.cli.policy_check import print_variants, variants_of
 from stream_app.cli.process import run
 from stream_app.cli.terminal import complain, out, print_json, printable
@@ -111,10 +111,7 @@ def _listed(record: PolicyRecord, past: PolicyHistory) -> dict[str, object]:
 
 
 def _author(given: str | None) -> str:
-    try:
-        author = getpass.getuser() if given is None else given
-    except (OSError, KeyError):
-        raise TurnwatchError("This user has no login name. Give --author.") from None
+    author = login_name("--author") if given is None else given
     if not is_name(author):
         raise TurnwatchError(f"--author must be {NAME_RULE}.")
     return author

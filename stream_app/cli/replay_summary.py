@@ -2,8 +2,10 @@
 
 from stream_app.analysis.comparison import Change, Replayed, Shift
 from stream_app.analysis.replay import UNKNOWNS, Unknown
+from stream_app.audit.findings import session_name
 from stream_app.cli.terminal import counted, out, print_table, printable
 from stream_app.model.actions import Action
+from stream_app.model.events import SessionKey
 from stream_app.model.rulings import Ruled
 
 _ORDER = [*Action, *Ruled]
@@ -57,7 +59,7 @@ def print_unknowns(replayed: Replayed) -> None:
 
 
 def change_line(change: Change) -> str:
-    name = f"{change.tenant}/{change.session_id}" if change.tenant else change.session_id
+    name = session_name(SessionKey(change.tenant, change.session_id))
     turn = "" if change.turn_index is None else f" at turn {change.turn_index}"
     score = "" if change.score is None else f", score {change.score:g}"
     return f"{printable(name)}: {change.before} -> {change.after}{turn}{score}"

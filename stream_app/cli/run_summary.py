@@ -5,8 +5,10 @@ from pathlib import Path
 from rich.text import Text
 
 from stream_app.analysis.summary import RunSummary, SessionSummary
+from stream_app.audit.findings import session_name
 from stream_app.cli.terminal import ACTION_STYLES, counted, out, printable
 from stream_app.model.actions import Action
+from stream_app.model.events import SessionKey
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ASCII_BARS = "_.:-=+*#"
@@ -46,7 +48,7 @@ def print_totals(summary: RunSummary, bad_inputs: int, folder: Path | None) -> N
 
 
 def _heading(session: SessionSummary) -> Text:
-    name = f"{session.tenant}/{session.session_id}" if session.tenant else session.session_id
+    name = session_name(SessionKey(session.tenant, session.session_id))
     gap = "  in shadow, would be " if session.shadow else "  "
     heading = Text.assemble((printable(name), "bold"), gap, (session.action, ACTION_STYLES[session.action]))
     if session.strictest_action is Action.CONTINUE:

@@ -7,11 +7,13 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 from rich.text import Text
 
+from stream_app.audit.findings import session_name
 from stream_app.cli.process import run
 from stream_app.cli.progress import FileProgress
 from stream_app.cli.terminal import ACTION_STYLES, complain, counted, err, out, print_json, printable
 from stream_app.kafka.clients import follow_actions, open_sender
 from stream_app.kafka.connection import Cluster
+from stream_app.model.events import SessionKey
 from stream_app.model.outbound import ActionEvent, Topic
 from stream_app.model.settings import load_settings
 
@@ -75,7 +77,7 @@ async def _actions(values: AsyncIterator[bytes]) -> AsyncIterator[tuple[ActionEv
 
 
 def _line(action: ActionEvent) -> Text:
-    name = f"{action.tenant}/{action.session_id}" if action.tenant else action.session_id
+    name = session_name(SessionKey(action.tenant, action.session_id))
     decided = action.shadow or action
     return Text.assemble(
         (f"{action.decided_at.astimezone():%H:%M:%S}  ", "dim"),

@@ -4,11 +4,10 @@ from stream_app.model.actions import Action, Reason, Routing
 from stream_app.model.decision import Standing
 from stream_app.model.outbound import Shadow
 from stream_app.model.policy import Policy
-from stream_app.model.rulings import Ruled, Ruling
+from stream_app.model.rulings import OF_CALLS, Ruled, Ruling
 from stream_app.model.state import SessionState
 
 _UNENFORCED = Standing(Action.CONTINUE, Routing.ALLOW, (Reason.SHADOW,), None, 0.0)
-_OF_CALLS = (Ruled.PROCEED, Ruled.REVIEW, Ruled.BLOCK)
 
 
 def in_shadow(state: SessionState, policy: Policy) -> bool:
@@ -24,6 +23,6 @@ def shown(
         return standing, ruling, None
     would_be = Shadow(standing.action, standing.routing, standing.reasons, standing.threshold_applied, ruling)
     if ruling:
-        allowed = Ruled.PROCEED if ruling.decision in _OF_CALLS else Ruled.RELEASE
+        allowed = Ruled.PROCEED if ruling.decision in OF_CALLS else Ruled.RELEASE
         ruling = Ruling(allowed, (Reason.SHADOW,), ruling.call_id, ruling.request_id, tier=ruling.tier)
     return _UNENFORCED, ruling, would_be

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from stream_app.core.docket import Docket
+from stream_app.model.clock import DAY_MS
 from stream_app.model.decision import Facts
 from stream_app.model.policy import Policy, Strikes
 from stream_app.model.reviews import GATE_KINDS, ReviewStatus
 from stream_app.model.state import SessionState, Strike
 
-_DAY_MS = 86_400_000
 _BY_LABEL = {"harmful": True, "harmless": False}
 _BY_STATUS = {ReviewStatus.TERMINATED: True, ReviewStatus.RESTRICTED: True, ReviewStatus.RELEASED: False}
 
 
 def strike_count(struck_at_ms: Iterable[int], now_ms: int, rules: Strikes) -> float:
-    half_life_ms = rules.half_life_days * _DAY_MS
+    half_life_ms = rules.half_life_days * DAY_MS
     return round(sum((0.5 ** (max(0, now_ms - at_ms) / half_life_ms) for at_ms in struck_at_ms), 0.0), 2)
 
 

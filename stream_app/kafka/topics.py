@@ -17,15 +17,15 @@ from aiokafka.partitioner import murmur2
 from stream_app.kafka.connection import Cluster
 from stream_app.kafka.reading import PARTITIONS_HEADER, bounds_of, fetch, header
 from stream_app.model import limits
+from stream_app.model.clock import DAY_MS
 from stream_app.model.errors import OutageError, TurnwatchError
 from stream_app.model.outbound import Topic
-from stream_app.model.settings import DAY_S, Settings
+from stream_app.model.settings import Settings
 
 logger = structlog.get_logger()
 
 T = TypeVar("T", bound=str)
 
-_DAY_MS = DAY_S * 1000
 _MAX_BYTES = "max.message.bytes"
 _SET_ON_THE_TOPIC = 1  # a setting's source, in DescribeConfigs
 _PERMANENT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -49,13 +49,13 @@ def partition_of(session_id: str, partitions: int) -> int:
 
 def topic_settings(topic: Topic, settings: Settings) -> dict[str, str]:
     # Kafka deletes and compacts only closed segments, so text would outlast its retention in a long one.
-    holds_text = {"retention.ms": 3 * _DAY_MS, "segment.ms": _DAY_MS}
+    holds_text = {"retention.ms": 3 * DAY_MS, "segment.ms": DAY_MS}
     large = {_MAX_BYTES: limits.KAFKA_MESSAGE_BYTES}
     erasable = {
         "cleanup.policy": "compact,delete",
-        "retention.ms": int(settings.session_days * _DAY_MS),
-        "segment.ms": _DAY_MS,
-        "max.compaction.lag.ms": _DAY_MS,
+        "retention.ms": int(settings.session_days * DAY_MS),
+        "segment.ms": DAY_MS,
+        "max.compaction.lag.ms": DAY_MS,
     }
     chosen: dict[Topic, dict[str, object]] = {
         Topic.TURNS: {**holds_text, **large},
@@ -149,7 +149,7 @@ async def _apply_settings(admin: AIOKafkaAdminClient, cluster: Cluster, topic: T
     current = await _fill_in_settings(admin, name, wanted)
     if int(current[_MAX_BYTES]) < int(wanted.get(_MAX_BYTES, 0)):
         raise _needs(name, {_MAX_BYTES: wanted[_MAX_BYTES]})
-    session_ms, kept_ms = int(cluster.settings.session_days * _DAY_MS), int(current["retention.ms"])
+    session_ms, kept_ms = int(cluster.settings.session_days * DAY_MS), int(current["retention.ms"])
     if topic is Topic.AUDIT and 0 <= kept_ms < session_ms:  # live sessions could not be restored
         raise _needs(name, {"retention.ms": "-1"})
     if topic is Topic.EVIDENCE and not 0 <= kept_ms <= session_ms:  # erasure cannot find an expired session

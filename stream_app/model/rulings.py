@@ -20,6 +20,9 @@ class Ruled(StrEnum):
     ESCALATE = "escalate"
 
 
+OF_CALLS = (Ruled.PROCEED, Ruled.REVIEW, Ruled.BLOCK)  # the others are for answers
+
+
 class Override(StrEnum):
     """The model and the policy's threshold disagreed about an answer."""
 

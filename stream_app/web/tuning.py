@@ -7,7 +7,7 @@ import tomli_w
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from stream_app.analysis.comparison import Change, Load, Shift
+from stream_app.analysis.comparison import BeforeAfter, Change, Shift
 from stream_app.analysis.replay import UNKNOWNS, Unknown
 from stream_app.analysis.tuning import with_thresholds
 from stream_app.model.clock import as_datetime
@@ -62,7 +62,7 @@ class Outcome:
     decisions: int
     changed_sessions: int
     actions: list[Shift]
-    reviews: dict[str, Load]
+    reviews: dict[str, BeforeAfter]
     assumptions: list[Assumption]
     changes: list[Change]
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from stream_app.analysis.decisions import Recorded
-from stream_app.analysis.reading import DAY_MS
 from stream_app.analysis.vitals import Vitals
-from stream_app.model.clock import now_ms
+from stream_app.model.clock import DAY_MS, now_ms
 from stream_app.model.events import SessionKey
 
 # For all tenants together, as many for single ones, and as many earlier ones. A replay's time goes by it.
